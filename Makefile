@@ -35,5 +35,5 @@ $(TRAINING): pyproject.toml constraints.txt | .venv/pyvenv.cfg
 	touch $@
 
 $(DEVELOPMENT): pyproject.toml constraints.txt | .venv/pyvenv.cfg
-	$(INSTALL) '.[dev,box2d,mujoco,onnx,video]'
+	$(INSTALL) '.[dev,box2d,mujoco,onnx,slurm,tune,video]'
 	touch $@ $(TRAINING)

@@ -1,9 +1,11 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import sync_playwright
 
 TESTS = Path(__file__).parent
 
@@ -35,3 +37,23 @@ def rlrun(tmp_path):
         )
 
     return run
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("chromium is not on the PATH")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=[*quiet, "--disable-quic"])
+
+
+@pytest.fixture
+def page(browser):
+    """An offline tab. The test fails if a script raises or the page asks for anything remote."""
+    tab, problems = browser.new_page(offline=True), []
+    tab.on("pageerror", problems.append)
+    tab.on("request", lambda sent: sent.url.startswith("http") and problems.append(sent.url))
+    yield tab
+    tab.close()
+    assert problems == []

@@ -7,7 +7,7 @@ from gymnasium import Space
 from rlrun.cli.evaluate import origin, policy_parser
 from rlrun.cli.saved import open_run
 from rlrun.cli.terminal import say
-from rlrun.policies.output import require_extra
+from rlrun.output import require_extra
 
 
 def main(arguments: list[str]) -> int:

@@ -15,8 +15,8 @@ import torch
 
 from rlrun.envs.lookup import describe
 from rlrun.errors import Refusal
+from rlrun.output import drafting
 from rlrun.policies.batched import BatchedPolicy, batch
-from rlrun.policies.output import drafting
 from rlrun.policies.policy import Policy
 
 OUTPUT = "action"

@@ -13,7 +13,7 @@ import gymnasium as gym
 import numpy as np
 
 from rlrun.errors import Refusal
-from rlrun.policies.output import drafting, require_extra
+from rlrun.output import drafting, require_extra
 from rlrun.policies.policy import Policy
 from rlrun.policies.scoring import play
 

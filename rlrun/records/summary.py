@@ -23,6 +23,15 @@ class Figures:
 
 
 @dataclass(frozen=True)
+class Diagnosis:
+    """Something that went wrong in a run."""
+
+    name: str
+    evidence: str
+    override: str  # to try next
+
+
+@dataclass(frozen=True)
 class Summary:
     status: Status
     seed: int
@@ -38,6 +47,7 @@ class Summary:
     engine: str | None = None
     error: str | None = None  # why the run diverged or failed
     figures: Figures | None = None
+    diagnoses: list[Diagnosis] = field(default_factory=list)
     versions: dict[str, str] = field(default_factory=dict)
 
     def write(self, folder: Path) -> None:
@@ -49,4 +59,5 @@ class Summary:
     def read(cls, folder: Path) -> "Summary":
         values = json.loads((folder / SUMMARY_FILE).read_text(encoding="utf-8"))
         figures = values.pop("figures")
-        return cls(**values, figures=figures and Figures(**figures))
+        diagnoses = [Diagnosis(**found) for found in values.pop("diagnoses", [])]
+        return cls(**values, figures=figures and Figures(**figures), diagnoses=diagnoses)

@@ -1,4 +1,4 @@
-"""What a video and an export have in common: an extra, and a file that appears whole."""
+"""What commands that write a file have in common: an extra, and a file that appears whole."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +8,12 @@ from pathlib import Path
 from rlrun.errors import Refusal
 from rlrun.records.files import replacing
 
-EXTRAS = {"onnx": ("onnx", "onnxruntime", "onnxscript"), "video": ("imageio_ffmpeg", "pygame")}
+EXTRAS = {
+    "onnx": ("onnx", "onnxruntime", "onnxscript"),
+    "slurm": ("submitit",),
+    "tune": ("optuna",),
+    "video": ("imageio_ffmpeg", "pygame"),
+}
 
 
 def require_extra(extra: str) -> None:
