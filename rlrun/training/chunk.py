@@ -1,5 +1,6 @@
 """Jobs that train together."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -19,6 +20,7 @@ class Chunk:
     engine: Engine
     threads: int = 1
     slots: tuple[int, ...] = ()  # of each job; by default the first ones
+    pause_at: float = math.inf  # steps at which a member is evaluated, saved and interrupted
 
     def by_slot(self) -> dict[int, Job]:
         return dict(zip(self.slots or range(len(self.jobs)), self.jobs, strict=True))

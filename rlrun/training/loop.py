@@ -123,16 +123,21 @@ class Loop:
         for member in self.living:
             if member.steps >= member.next_log:
                 member.log_point(routine.pool)
-        if due := [m for m in self.living if m.steps >= m.next_eval or m.is_finished()]:
+        pause = self.chunk.pause_at
+        if due := [m for m in self.living if m.steps >= min(m.next_eval, pause) or m.is_finished()]:
             self.evaluate(due)
             for member in due:
                 if member in self.living and member.is_finished():
                     self.finish(member)
+                elif member in self.living and member.steps >= pause:
+                    with self.guard(member):
+                        checkpoints.save_latest(member, routine, self.chunk)
+                        self.end(member, "interrupted")
         if now >= self.next_checkpoint:
             self.save_checkpoints()
         if now >= self.next_poll:
             self.poll(now)
-        gap = min((member.next_event() - member.steps for member in self.living), default=0)
+        gap = min((min(m.next_event(), pause) - m.steps for m in self.living), default=0)
         self.next_tick = collector.ticks + math.ceil(gap / routine.learner.num_envs)
 
     def sound(self, members: list[Member]) -> list[Member]:
