@@ -1,6 +1,7 @@
 """Making the folders of a run or a sweep, each with its `.hydra/`. No existing run is touched."""
 
-from collections.abc import Collection, Iterator, Sequence
+import shutil
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -15,6 +16,7 @@ from rlrun.cli.composer import Composer
 from rlrun.cli.overrides import line_of
 from rlrun.cli.resolver import Resolved
 from rlrun.errors import Refusal
+from rlrun.records.summary import SUMMARY_FILE
 
 OUTPUTS = Path("outputs")
 HYDRA_FOLDER = ".hydra"
@@ -47,10 +49,7 @@ def make_sweep_folders(
     else:
         names = _typed_job_names(composer, hydra_config, jobs)
     with refusing_os_errors():
-        if OmegaConf.is_missing(hydra_config.hydra.sweep, "dir"):
-            root = _new_folder(naming.sweep_name(jobs))
-        else:
-            root = _empty_folder(composer.whole_config(hydra_config, jobs[0]), "hydra.sweep.dir")
+        root = make_root(composer, hydra_config, jobs[0], naming.sweep_name(jobs))
         node = _plain(hydra_config)
         _write_new(root / SWEEP_FILE, {"hydra": node})
         for number, (job, name) in enumerate(zip(jobs, names, strict=True)):
@@ -58,6 +57,23 @@ def make_sweep_folders(
             numbered = node | {"job": node["job"] | {"id": str(number), "num": number}}
             _write_hydra_folder(root / name, job, numbered)
     return root, [root / name for name in names]
+
+
+def make_root(composer: Composer, hydra_config: DictConfig, job: Resolved, name: str) -> Path:
+    """The empty folder of a sweep or a search: `hydra.sweep.dir`, or else a new one."""
+    if OmegaConf.is_missing(hydra_config.hydra.sweep, "dir"):
+        return _new_folder(name)
+    return _empty_folder(composer.whole_config(hydra_config, job), "hydra.sweep.dir")
+
+
+def add_job_folders(hydra_config: DictConfig, jobs: Mapping[Path, Resolved]) -> None:
+    """Set up those of a search's jobs that have not started. A kill can leave one half made."""
+    node = _plain(hydra_config)
+    for folder, job in jobs.items():
+        if not (folder / SUMMARY_FILE).exists():
+            shutil.rmtree(folder / HYDRA_FOLDER, ignore_errors=True)
+            folder.mkdir(parents=True, exist_ok=True)
+            _write_hydra_folder(folder, job, node)
 
 
 def _typed_job_names(

@@ -46,11 +46,11 @@ def run_name(job: Resolved) -> str:
     return name
 
 
-def sweep_name(jobs: Sequence[Resolved]) -> str:
+def sweep_name(jobs: Sequence[Resolved], kind: str = "sweep") -> str:
     """Such as `ppo-cartpole-sweep`: what all the jobs have in common."""
     subjects = [_subject(job) for job in jobs]
     common = [part for part in subjects[0] if all(part in subject for subject in subjects)]
-    return _safe("-".join([*common, "sweep"]), RUN_NAME_BYTES)
+    return _safe("-".join([*common, kind]), RUN_NAME_BYTES)
 
 
 def job_names(jobs: Sequence[Resolved], swept: Collection[str]) -> list[str]:

@@ -38,6 +38,17 @@ def plan_jobs(
 def _plan_jobs(resolver: Resolver, jobs: Sequence[Sequence[Override]]) -> list[Plan]:
     resolved = [resolver.resolve(job) for job in jobs]
     refuse_unused(resolved)
+    plans = plan_each(resolver, resolved)
+    refuse_unused([plan.resolved for plan in plans])
+
+    distinct: dict[str, Plan] = {}
+    for plan in plans:
+        distinct.setdefault(repr(plan.settings), plan)
+    return list(distinct.values())
+
+
+def plan_each(resolver: Resolver, resolved: Sequence[Resolved]) -> list[Plan]:
+    """A plan for every job. Keys that a job has no use for are left out, not refused."""
     tasks = _inspect_tasks(resolved)
 
     from rlrun.training.check import check  # imports torch, so only after the cheap checks
@@ -58,12 +69,7 @@ def _plan_jobs(resolver: Resolver, jobs: Sequence[Sequence[Override]]) -> list[P
             without = resolver.resolve(job.overrides, leave_out=idle)
             plan = _plan(replace(without, unused=job.unused | idle), task)
         plans.append(plan)
-    refuse_unused([plan.resolved for plan in plans])
-
-    distinct: dict[str, Plan] = {}
-    for plan in plans:
-        distinct.setdefault(repr(plan.settings), plan)
-    return list(distinct.values())
+    return plans
 
 
 def _inspect_tasks(jobs: Sequence[Resolved]) -> list[Task]:
