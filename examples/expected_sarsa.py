@@ -14,7 +14,7 @@ from torch import Tensor
 from rlrun.algos.batch import Rollout
 from rlrun.algos.estimators import td_target
 from rlrun.algos.feeds import Rollouts
-from rlrun.algos.trainer import Metrics, Scale, Trainer
+from rlrun.algos.trainer import Appraisal, Metrics, Scale, Trainer
 from rlrun.models.distributions import Categorical, pick
 from rlrun.models.parts import Parts
 from rlrun.settings import Count
@@ -48,9 +48,15 @@ class ExpectedSarsa(Trainer):
     def best_action(self, obs: Tensor) -> Tensor:
         return self.critic(obs).argmax(-1, keepdim=True).float()
 
+    def appraise(self, obs: Tensor) -> Appraisal:
+        """Optional: it lets `rlrun explain` show values and chances."""
+        q = self.critic(obs)
+        log_probs = self.log_probs(q)
+        expected_q = (log_probs.exp() * q).sum(-1)
+        return Appraisal(q.amax(-1), expected_q, Categorical(log_probs.unsqueeze(2)), q=q)
+
     def update(self, batch: Rollout) -> Metrics:
-        next_q = self.critic(batch.next_obs)
-        next_value = (self.log_probs(next_q).exp() * next_q).sum(-1)
+        next_value = self.appraise(batch.next_obs).bootstrap
         q = pick(self.critic(batch.obs), batch.action)
         delta = td_target(batch, next_value, self.settings.gamma) - q
         step = self.descend(critic=batch.mean(delta.square()))

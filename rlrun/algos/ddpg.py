@@ -21,7 +21,7 @@ from rlrun.algos.batch import Replayed
 from rlrun.algos.estimators import replay_targets
 from rlrun.algos.feeds import Replay
 from rlrun.algos.off_policy import OffPolicy, q_loss, q_metrics
-from rlrun.algos.trainer import Fraction, Metrics, Weight
+from rlrun.algos.trainer import Appraisal, Fraction, Metrics, Weight
 from rlrun.models.actors import DeterministicActor
 from rlrun.models.exploration import ActionNoise
 from rlrun.models.parts import Parts
@@ -72,6 +72,9 @@ class DDPG(OffPolicy):
 
     def next_value(self, obs: Tensor) -> Tensor:
         return self.target_critic(obs, self.target_actor(obs))[0]
+
+    def appraise(self, obs: Tensor) -> Appraisal:
+        return Appraisal(self.critic.first(obs, self.actor(obs)), self.next_value(obs))
 
     def update(self, batch: Replayed, noise: Tensor) -> Metrics:
         target, one_step_target = replay_targets(batch, self.next_value, self.settings.gamma)

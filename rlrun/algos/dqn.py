@@ -19,7 +19,7 @@ from rlrun.algos.batch import Replayed
 from rlrun.algos.estimators import replay_targets
 from rlrun.algos.feeds import Replay
 from rlrun.algos.off_policy import OffPolicy, q_metrics
-from rlrun.algos.trainer import Fraction, Metrics, Scale
+from rlrun.algos.trainer import Appraisal, Fraction, Metrics, Scale
 from rlrun.models.distributions import pick
 from rlrun.models.parts import Parts
 from rlrun.settings import Count
@@ -71,6 +71,10 @@ class DQN(OffPolicy):
     def next_value(self, obs: Tensor) -> Tensor:
         q = self.target_critic(obs)
         return pick(q, self.best_action(obs)) if self.settings.double else q.amax(-1)
+
+    def appraise(self, obs: Tensor) -> Appraisal:
+        q = self.critic(obs)
+        return Appraisal(q.amax(-1), self.next_value(obs), q=q)
 
     def update(self, batch: Replayed, noise: Tensor) -> Metrics:
         target, one_step_target = replay_targets(batch, self.next_value, self.settings.gamma)

@@ -8,7 +8,7 @@ from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
 from torch import Tensor
 
 from rlrun.algos.feeds import Episodes
-from rlrun.algos.trainer import Metrics, Scale, Trainer, Weight
+from rlrun.algos.trainer import Appraisal, Metrics, Scale, Trainer, Weight
 from rlrun.models.actions import Choices
 from rlrun.models.actors import CategoricalActor, GaussianActor
 from rlrun.models.critics import VALUE_HEAD, StateValue
@@ -71,6 +71,10 @@ class PolicyGradient(Trainer):
 
     def best_action(self, obs: Tensor) -> Tensor:
         return self.actor(obs).mode()
+
+    def appraise(self, obs: Tensor) -> Appraisal:
+        value = self.critic(obs)
+        return Appraisal(value, value, self.actor(obs))
 
     def policy_metrics(self, policy: Distribution) -> Metrics:
         metrics = {"policy/entropy": policy.entropy()}

@@ -19,7 +19,7 @@ from rlrun.algos.batch import Replayed
 from rlrun.algos.estimators import replay_targets
 from rlrun.algos.feeds import Replay
 from rlrun.algos.off_policy import OffPolicy, q_loss, q_metrics
-from rlrun.algos.trainer import Fraction, Metrics, Scale
+from rlrun.algos.trainer import Appraisal, Fraction, Metrics, Scale
 from rlrun.models.actors import SquashedActor
 from rlrun.models.network import Weights
 from rlrun.models.parts import Parts
@@ -65,6 +65,11 @@ class SAC(OffPolicy):
         """V(s) = min Q(s, a) - alpha log pi(a|s), from one sampled action."""
         action, log_prob = self.actor(obs).squashed_sample(noise)
         return self.target_critic(obs, action).amin(0) - alpha * log_prob
+
+    def appraise(self, obs: Tensor) -> Appraisal:
+        action, alpha = self.best_action(obs), self.log_alpha.weights.exp()
+        bootstrap = self.soft_value(obs, 0 * action, alpha)
+        return Appraisal(self.critic.first(obs, action), bootstrap, self.actor(obs), squashed=True)
 
     def update(self, batch: Replayed, noise: Tensor) -> Metrics:
         settings, alpha = self.settings, self.log_alpha.weights.detach().exp()

@@ -18,7 +18,7 @@ from rlrun.algos.batch import Replayed
 from rlrun.algos.estimators import replay_targets
 from rlrun.algos.feeds import Replay
 from rlrun.algos.off_policy import OffPolicy, q_loss, q_metrics
-from rlrun.algos.trainer import Fraction, Metrics, Weight
+from rlrun.algos.trainer import Appraisal, Fraction, Metrics, Weight
 from rlrun.models.actors import DeterministicActor
 from rlrun.models.exploration import ActionNoise
 from rlrun.models.parts import Parts
@@ -66,11 +66,17 @@ class TD3(OffPolicy):
         smoothing = (self.settings.target_noise_std.unsqueeze(-1) * noise).clamp(-clip, clip)
         return (self.target_actor(obs) + smoothing).clamp(-1, 1)
 
-    def update(self, batch: Replayed, noise: Tensor) -> Metrics:
-        def next_value(obs: Tensor) -> Tensor:
-            return self.target_critic(obs, self.target_action(obs, noise)).amin(0)
+    def next_value(self, obs: Tensor, noise: Tensor) -> Tensor:
+        return self.target_critic(obs, self.target_action(obs, noise)).amin(0)
 
-        target, one_step_target = replay_targets(batch, next_value, self.settings.gamma)
+    def appraise(self, obs: Tensor) -> Appraisal:
+        action = self.actor(obs)
+        return Appraisal(self.critic.first(obs, action), self.next_value(obs, 0 * action))
+
+    def update(self, batch: Replayed, noise: Tensor) -> Metrics:
+        target, one_step_target = replay_targets(
+            batch, lambda obs: self.next_value(obs, noise), self.settings.gamma
+        )
         q = self.critic(batch.obs, batch.action)
         metrics = self.descend(critic=q_loss(q, target))
         metrics["exploration/noise_std"] = self.settings.noise_std

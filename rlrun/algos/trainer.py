@@ -16,6 +16,7 @@ from gymnasium import Space
 from torch import Tensor, nn
 
 from rlrun.algos.feeds import Feed
+from rlrun.models.distributions import Distribution
 from rlrun.models.optimizers import Optimizer, norm
 from rlrun.models.parts import Parts
 from rlrun.settings import Range
@@ -30,6 +31,17 @@ Scale = Annotated[Tensor, Range(0, open_low=True)]
 Metrics = dict[str, Tensor]
 
 NoiseKind = Literal["normal", "exponential", "uniform"]
+
+
+@dataclass(frozen=True)
+class Appraisal:
+    """What a trainer makes of some observations. Values are [member, sample]."""
+
+    value: Tensor  # V(s), or Q(s, a) of the best action
+    bootstrap: Tensor  # what a TD target counts for arriving here, without any noise
+    policy: Distribution | None = None  # None if the best action is all there is
+    squashed: bool = False  # the policy's samples go through tanh
+    q: Tensor | None = None  # of every discrete action, [member, sample, action]
 
 
 class Trainer(nn.Module):
@@ -68,6 +80,10 @@ class Trainer(nn.Module):
     def best_action(self, obs: Tensor) -> Tensor:
         """The deterministic action, for evaluation."""
         raise NotImplementedError
+
+    def appraise(self, obs: Tensor) -> Appraisal | None:
+        """For `rlrun explain`, which otherwise shows only actions and rewards."""
+        return None
 
     def idle_settings(self) -> dict[str, str]:
         """Config keys that have no effect in this run, each with the reason."""
