@@ -2,12 +2,16 @@
 
 import csv
 import math
-import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
+from statistics import fmean, median, stdev
 
+from rlrun.analysis import bands
+from rlrun.analysis.statistics import Interval, interquartile_mean, intervals
+from rlrun.records.curves import Curve
 from rlrun.records.summary import Summary
 
 RESULTS_FILE = "results.csv"
@@ -21,6 +25,17 @@ class Outcome:
     labels: Mapping[str, str]  # the values that set its configuration apart
     command: str  # trains that configuration again
     summary: Summary
+    returns: Curve | None = None  # of its training episodes
+
+    @property
+    def score(self) -> float | None:
+        """Its final return. Failure is worse than any; a run that is not over has none."""
+        summary, value = self.summary, self.summary.eval_return_mean
+        if summary.status in ("running", "interrupted"):
+            return None
+        if summary.status == "finished" and value is not None and math.isfinite(value):
+            return value
+        return -math.inf
 
 
 @dataclass(frozen=True)
@@ -30,68 +45,114 @@ class Row:
     env: str
     labels: Mapping[str, str]
     command: str
+    outcomes: Sequence[Outcome]
     iqm: float | None  # None if more seeds failed than it trims, or none came to an end
     mean: float | None  # of the seeds that finished
     std: float | None
+    auc: float | None  # under the training returns, per step; an IQM over seeds like `iqm`
     seeds: int  # that came to an end: an interrupted one says nothing either way
     failed: int  # or diverged
+    diverged: int
     steps_to_solve: float | None  # the median, if more than half of the seeds solved the env
+    interval: Interval | None = None  # of `iqm`, if there are enough seeds
     rank: int = 0  # within its env
 
+    @property
+    def scores(self) -> list[float]:
+        return _scores(self.outcomes)
 
-def interquartile_mean(values: Sequence[float]) -> float:
-    """The mean without the lowest and the highest quarter, rounded down (Agarwal et al., 2021)."""
-    cut = len(values) // 4
-    return statistics.fmean(sorted(values)[cut : len(values) - cut])
+    @property
+    def diagnoses(self) -> str:
+        """Such as `collapsed policy (3 of 5)`, the most common first."""
+        counts = Counter(d.name for outcome in self.outcomes for d in outcome.summary.diagnoses)
+        runs = len(self.outcomes)
+        return ", ".join(f"{name} ({count} of {runs})" for name, count in counts.most_common())
+
+    def band(self, points: int) -> bands.Band:
+        """Of the training returns. A seed that failed or is not over counts while it lasts."""
+        until = max(outcome.summary.steps for outcome in self.outcomes)
+        curves = [
+            bands.held(o.returns, until) if o.summary.status == "finished" else o.returns
+            for o in self.outcomes
+            if o.returns
+        ]
+        return bands.band(curves, points)
 
 
 def rank(outcomes: Iterable[Outcome]) -> list[Row]:
     """A row for each configuration: env by env, and within an env the best first."""
-    by_env: dict[str, dict[frozenset[tuple[str, str]], list[Outcome]]] = defaultdict(dict)
+    envs: dict[str, dict[frozenset[tuple[str, str]], list[Outcome]]] = defaultdict(dict)
     for outcome in outcomes:
-        by_env[outcome.env].setdefault(frozenset(outcome.labels.items()), []).append(outcome)
-    return [
-        replace(row, rank=place)
-        for configurations in by_env.values()
-        for place, row in enumerate(sorted(map(_row, configurations.values()), key=_order), 1)
-    ]
+        envs[outcome.env].setdefault(frozenset(outcome.labels.items()), []).append(outcome)
+    return [row for groups in envs.values() for row in _table(list(groups.values()))]
+
+
+def by_env(rows: Iterable[Row]) -> dict[str, list[Row]]:
+    return {env: list(group) for env, group in groupby(rows, key=lambda row: row.env)}
 
 
 def write_csv(rows: Sequence[Row], keys: Sequence[str], file: Path) -> None:
     figures = ["iqm", "mean", "std", "seeds", "failed", "steps_to_solve"]
+    more = ["iqm_low", "iqm_high", "auc", "diverged", "diagnoses"]
     with file.open("w", newline="", encoding="utf-8") as stream:
         writer = csv.writer(stream)
-        writer.writerow(["rank", "ranked_on", *map(_inert, keys), *figures, "command"])
+        writer.writerow(["rank", "ranked_on", *map(_inert, keys), *figures, "command", *more])
         for row in rows:
-            labels = [_inert(row.labels.get(key, "")) for key in keys]
-            numbers = [getattr(row, name) for name in figures]
-            writer.writerow([row.rank, _inert(row.env), *labels, *numbers, _inert(row.command)])
+            writer.writerow(
+                [
+                    *(row.rank, _inert(row.env)),
+                    *(_inert(row.labels.get(key, "")) for key in keys),
+                    *(getattr(row, name) for name in figures),
+                    _inert(row.command),
+                    *(row.interval or (None, None)),
+                    *(row.auc, row.diverged, _inert(row.diagnoses)),
+                ]
+            )
 
 
-def _row(outcomes: Sequence[Outcome]) -> Row:
-    ended = [o.summary for o in outcomes if o.summary.status not in ("running", "interrupted")]
-    finished = [summary for summary in ended if summary.status == "finished"]
-    returns = [
-        value
-        for summary in finished
-        if (value := summary.eval_return_mean) is not None and math.isfinite(value)
+def _table(configurations: Sequence[Sequence[Outcome]]) -> list[Row]:
+    until = max(outcome.summary.steps for outcomes in configurations for outcome in outcomes)
+    rows = sorted((_row(outcomes, until) for outcomes in configurations), key=_order)
+    found = intervals([[] if row.iqm is None else row.scores for row in rows])
+    return [
+        replace(row, rank=place, interval=interval)
+        for place, (row, interval) in enumerate(zip(rows, found, strict=True), 1)
     ]
-    failed = len(ended) - len(returns)
-    # A failed seed is worse than any return, and an unsolved one slower than any other.
-    scores = returns + [-math.inf] * failed
-    steps = [s.solved_at_step if s.solved_at_step is not None else math.inf for s in finished]
-    steps += [math.inf] * (len(ended) - len(finished))
+
+
+def _scores(outcomes: Iterable[Outcome]) -> list[float]:
+    return [score for outcome in outcomes if (score := outcome.score) is not None]
+
+
+def _row(outcomes: Sequence[Outcome], until: int) -> Row:
+    scores = _scores(outcomes)
+    finished = [o for o in outcomes if o.score is not None and o.score > -math.inf]
+    returns = _scores(finished)
+    failed = len(scores) - len(returns)
+    areas = [bands.area(o.returns, until) if o.returns else math.nan for o in finished]
+    # An unsolved seed is slower than any other.
+    solved = [step for o in finished if (step := o.summary.solved_at_step) is not None]
+    steps = solved + [math.inf] * (len(scores) - len(solved))
     return Row(
         env=outcomes[0].env,
         labels=outcomes[0].labels,
         command=outcomes[0].command,
-        iqm=_finite(interquartile_mean(scores)) if ended else None,
-        mean=statistics.fmean(returns) if returns else None,
-        std=statistics.stdev(returns) if len(returns) > 1 else None,
-        seeds=len(ended),
+        outcomes=outcomes,
+        iqm=_iqm(scores),
+        mean=fmean(returns) if returns else None,
+        std=stdev(returns) if len(returns) > 1 else None,
+        auc=_iqm(areas + [-math.inf] * failed),
+        seeds=len(scores),
         failed=failed,
-        steps_to_solve=_finite(statistics.median(steps)) if ended else None,
+        diverged=sum(outcome.summary.status == "diverged" for outcome in outcomes),
+        steps_to_solve=_finite(median(steps)) if steps else None,
     )
+
+
+def _iqm(scores: Sequence[float]) -> float | None:
+    if not scores or any(map(math.isnan, scores)):
+        return None
+    return _finite(float(interquartile_mean(scores)))
 
 
 def _order(row: Row) -> tuple[float, ...]:

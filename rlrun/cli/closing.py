@@ -1,31 +1,26 @@
-"""What is printed before and after training: a run's summary, and a sweep's ranking."""
+"""What is printed before and after training: a run's summary, and a sweep's."""
 
 import shlex
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import groupby
 from pathlib import Path
 
-from rich.table import Column, Table
-
-from rlrun.analysis import ranking
 from rlrun.cli import naming
 from rlrun.cli.overrides import line_of
 from rlrun.cli.planning import Plan
 from rlrun.cli.resolver import Resolved
-from rlrun.cli.terminal import say, show
-from rlrun.records.files import replacing
+from rlrun.cli.terminal import say
 from rlrun.records.summary import Figures, Summary
-from rlrun.records.sweep import Listed, SweepIndex
-
-TABLE_ROWS = 20  # for each env; results.csv has them all
+from rlrun.records.sweep import Listed, SweepIndex, env_name
+from rlrun.wording import counted, number
 
 
 def announce(plan: Plan, folder: Path) -> None:
     settings, preset = plan.settings, plan.resolved.stack.choices.get("preset")
     say(
-        f"Training {settings.algo.name} on {settings.env.id} for {settings.total_steps:,} steps"
+        f"Training {settings.algo.name} on {settings.env.id}"
+        f" for {counted(settings.total_steps, 'step')}"
         f" ({f'preset {preset}' if preset else 'no preset'}) in {folder}"
     )
 
@@ -37,7 +32,7 @@ def close_run(summary: Summary, folder: Path) -> None:
         "episodes": f"{summary.episodes:,}",
     }
     if summary.eval_return_mean is not None:
-        spread = _number(summary.eval_return_std)
+        spread = number(summary.eval_return_std)
         rows["evaluation return"] = f"{summary.eval_return_mean:.1f} +/- {spread}"
     rows["solved"] = "no"
     if summary.solved_at_step is not None:
@@ -49,6 +44,8 @@ def close_run(summary: Summary, folder: Path) -> None:
     if summary.figures:
         rows |= _figure_rows(summary.episodes, summary.figures)
     _say_rows(rows | {"run": str(folder)} | _next_steps([summary], folder))
+    for found in summary.diagnoses:
+        say(f"\nDiagnosis: {found.name}. {found.evidence}\nTry: {found.override}")
     if summary.error:
         print(f"rlrun: the run {summary.status}: {summary.error}", file=sys.stderr)
 
@@ -64,7 +61,7 @@ def index_sweep(
     listed = [
         Listed(
             folder=name.as_posix(),
-            env=_env_name(job),
+            env=env_name(job.values),
             labels=naming.labels(job, keys),
             command=shlex.join([*command, *_without_swept_seed(job, swept)]),
         )
@@ -74,22 +71,14 @@ def index_sweep(
 
 
 def close_sweep(index: SweepIndex, summaries: Sequence[Summary], root: Path) -> None:
-    keys, jobs = index.keys, list(zip(index.jobs, summaries, strict=True))
-    rows = ranking.rank(ranking.Outcome(j.env, j.labels, j.command, summary) for j, summary in jobs)
-    results = str(root / ranking.RESULTS_FILE)
-    try:
-        with replacing(root / ranking.RESULTS_FILE) as draft:
-            ranking.write_csv(rows, keys, draft)
-    except OSError as cause:
-        results = f"not written: {cause.strerror}"
-    for env, group in groupby(rows, key=lambda row: row.env):
-        _show_ranking(env, list(group), keys)
+    from rlrun.cli.standings import publish  # refusals and --cfg need none of its imports
 
+    results = publish(index, summaries, root)
     statuses = Counter(summary.status for summary in summaries)
     counts = ", ".join(f"{count} {status}" for status, count in statuses.items())
     _say_rows({"jobs": counts, "results": results} | _next_steps(summaries, root))
     by_error = defaultdict(list)
-    for job, summary in jobs:
+    for job, summary in zip(index.jobs, summaries, strict=True):
         if summary.error:
             by_error[f"{summary.status}: {summary.error}"].append(job.folder)
     for error, names in by_error.items():
@@ -103,45 +92,6 @@ def exit_status(summaries: Sequence[Summary], signal: int) -> int:
     return 0 if all(summary.status == "finished" for summary in summaries) else 1
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def _show_ranking(env: str, rows: Sequence[ranking.Row], keys: Sequence[str]) -> None:
-    names = naming.short_keys(keys)
-    figures = ("IQM", "mean", "std", "seeds", "failed", "solved at")
-    table = Table(
-        Column("rank", justify="right"),
-        *(Column(names[key], overflow="fold") for key in keys),
-        *(Column(name, justify="right", overflow="fold") for name in figures),
-        box=None,
-    )
-    for row in rows[:TABLE_ROWS]:
-        table.add_row(
-            str(row.rank),
-            *(row.labels.get(key, "-") for key in keys),
-            *map(_number, (row.iqm, row.mean, row.std)),
-            str(row.seeds),
-            str(row.failed),
-            "-" if row.steps_to_solve is None else f"{row.steps_to_solve:,.0f}",
-        )
-    say(f"\n{env}: final evaluation return, by interquartile mean (IQM) over seeds")
-    show(table)
-    if len(rows) > TABLE_ROWS:
-        say(f" and {len(rows) - TABLE_ROWS:,} more in {ranking.RESULTS_FILE}")
-    if rows[0].iqm is not None:
-        say(f"Repeat the best: {rows[0].command}")
-
-
-def _env_name(job: Resolved) -> str:
-    """Tells apart envs whose returns cannot be compared."""
-    details = dict(job.values["env.kwargs"])
-    if limit := job.values["env.max_episode_steps"]:
-        details["max_episode_steps"] = limit
-    text = ", ".join(f"{name}={value}" for name, value in sorted(details.items()))
-    return job.values["env.id"] + (text and f" ({text})")
-
-
 def _without_swept_seed(job: Resolved, swept: Sequence[str]) -> Iterable[str]:
     return [line_of(o) for o in job.overrides if o.key_or_group != "seed" or "seed" not in swept]
 
@@ -151,9 +101,9 @@ def _figure_rows(episodes: int, figures: Figures) -> dict[str, str]:
         "finished episodes": str(episodes),
         "their returns": " ".join(f"{value:g}" for value in figures.returns)
         + (" ..." if episodes > len(figures.returns) else ""),
-        "mean of the last five": _number(figures.last_five_mean),
+        "mean of the last five": number(figures.last_five_mean),
         "first five deltas": " ".join(f"{delta:.4f}" for delta in figures.first_deltas[:5]),
-        "mean actor gradient norm": _number(figures.mean_actor_grad_norm, decimals=4),
+        "mean actor gradient norm": number(figures.mean_actor_grad_norm, decimals=4),
     }
 
 
@@ -163,11 +113,7 @@ def _say_rows(rows: dict[str, str]) -> None:
 
 
 def _next_steps(summaries: Sequence[Summary], folder: Path) -> dict[str, str]:
-    commands = {"view": ["tensorboard", "--logdir"]}
+    commands = {"view": ["tensorboard", "--logdir"], "report": ["rlrun", "report"]}
     if any(summary.status in ("interrupted", "failed") for summary in summaries):
         commands["go on"] = ["rlrun", "resume"]
     return {name: shlex.join([*words, folder.as_posix()]) for name, words in commands.items()}
-
-
-def _number(value: float | None, decimals: int = 1) -> str:
-    return "-" if value is None else f"{value:.{decimals}f}"

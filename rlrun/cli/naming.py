@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import count
 
 from rlrun.cli.layers import OPTIONAL_GROUPS, SECTION_GROUPS
@@ -54,13 +54,18 @@ def sweep_name(jobs: Sequence[Resolved], kind: str = "sweep") -> str:
 
 
 def job_names(jobs: Sequence[Resolved], swept: Collection[str]) -> list[str]:
-    """Such as `lr=0.001,seed=2`. They differ also on a file system that ignores case."""
-    short = short_keys([*swept, "seed"])
+    """Such as `lr=0.001,seed=2`."""
+    varied = [labels(job, swept) or {"seed": str(job.values["seed"])} for job in jobs]
+    return folder_names(varied, swept)
+
+
+def folder_names(varied: Iterable[Mapping[str, str]], keys: Collection[str]) -> list[str]:
+    """A name for each set of labels. They differ also on a file system that ignores case."""
+    short = short_keys([*keys, "seed"])
     names = []
     taken: dict[str, Iterator[str]] = {}
-    for job in jobs:
-        varying = labels(job, swept) or {"seed": str(job.values["seed"])}
-        share = max(JOB_NAME_BYTES // len(varying), 24)
+    for varying in varied:
+        share = max(JOB_NAME_BYTES // (len(varying) or 1), 24)
         parts = [f"{short[key]}={text}" for key, text in varying.items()]
         if len(",".join(parts).encode()) > JOB_NAME_BYTES:
             parts = [_safe(part, share) for part in parts]  # one long value must not hide the rest
@@ -85,7 +90,10 @@ def _subject(job: Resolved) -> list[str]:
 
 
 def _text(job: Resolved, key: str, typed: object) -> str:
-    value = typed if key in SECTION_GROUPS + OPTIONAL_GROUPS else job.values.get(key, typed)
+    return as_text(typed if key in SECTION_GROUPS + OPTIONAL_GROUPS else job.values.get(key, typed))
+
+
+def as_text(value: object) -> str:
     if isinstance(value, float):
         value = float(f"{value:.15g}")  # range() gives such values as 0.009000000000000001
     if isinstance(value, list | tuple):

@@ -33,21 +33,35 @@ class Curves(dict[str, Curve]):
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        try:
-            events, rows = ((folder / name).read_bytes() for name in (EVENTS_FILE, EPISODES_FILE))
-        except OSError as error:
-            raise Refusal(
-                f"Cannot read {error.filename}: {error.strerror}. Name the folder of one run that"
-                " has started; a sweep's runs are the folders inside it."
-            ) from None
         steps, values = defaultdict(list), defaultdict(list)
-        for event in _events(events):
+        for event in _events(_content(folder / EVENTS_FILE)):
             for value in event.summary.value:
                 if value.HasField("simple_value"):
                     steps[value.tag].append(event.step)
                     values[value.tag].append(value.simple_value)
         curves = {tag: Curve(np.array(steps[tag]), np.array(values[tag])) for tag in sorted(steps)}
-        return cls(curves, _episodes(rows))
+        return cls(curves, read_episodes(folder))
+
+
+def read_episodes(folder: Path) -> np.ndarray:
+    content = _content(folder / EPISODES_FILE)
+    rows = content[content.find(b"\n") + 1 : content.rfind(b"\n") + 1]  # whole, below the header
+    if not rows:
+        return np.zeros(0, EPISODE)
+    try:
+        return np.loadtxt(io.BytesIO(rows), EPISODE, delimiter=",", ndmin=1)
+    except ValueError:
+        raise Refusal(f"{folder / EPISODES_FILE} is damaged. Restore it from a copy.") from None
+
+
+def _content(file: Path) -> bytes:
+    try:
+        return file.read_bytes()
+    except OSError as error:
+        raise Refusal(
+            f"Cannot read {file}: {error.strerror}. Name the folder of one run that"
+            " has started; a sweep's runs are the folders inside it."
+        ) from None
 
 
 def _events(content: bytes) -> Iterator[Event]:
@@ -60,10 +74,3 @@ def _events(content: bytes) -> Iterator[Event]:
             return
         yield Event.FromString(record)
         start = end + CHECKSUM_BYTES + HEADER_BYTES
-
-
-def _episodes(content: bytes) -> np.ndarray:
-    rows = content[content.find(b"\n") + 1 : content.rfind(b"\n") + 1]  # whole, below the header
-    if not rows:
-        return np.zeros(0, EPISODE)
-    return np.loadtxt(io.BytesIO(rows), EPISODE, delimiter=",", ndmin=1)

@@ -3,15 +3,23 @@
 import json
 import struct
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import google_crc32c
 from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.tensor_pb2 import TensorProto
+from tensorboard.compat.proto.types_pb2 import DT_STRING
+from tensorboard.plugins.custom_scalar import metadata as custom_scalars
+from tensorboard.plugins.custom_scalar.layout_pb2 import Layout
 from tensorboard.plugins.hparams import metadata
 from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 
+from rlrun.records import dashboard
 from rlrun.records.files import GrowingFile
+
+BAND_FILE = "events.out.tfevents.mean"
 
 
 class Histogram(NamedTuple):
@@ -63,8 +71,8 @@ class EventWriter:
         self._write(event)
 
     def begin(self, config: Mapping[str, Any]) -> None:
-        """The file's version and the run's HParams. No list of columns is written, so TensorBoard
-        shows the keys and metrics of all runs."""
+        """The file's version, the run's HParams, its config as text, and the dashboard. No list of
+        columns is written, so TensorBoard shows the keys and metrics of all runs."""
         self._write(Event(wall_time=time.time(), file_version="brain.Event:2"))
         data = HParamsPluginData(version=metadata.PLUGIN_DATA_VERSION)
         for key, value in flatten(config):
@@ -73,10 +81,42 @@ class EventWriter:
                 cell.number_value = value
             else:
                 cell.string_value = value if isinstance(value, str) else json.dumps(value)
-        event = Event(wall_time=time.time())
-        value = event.summary.value.add(
-            tag=metadata.SESSION_START_INFO_TAG, tensor=metadata.NULL_TENSOR
+        content = data.SerializeToString(deterministic=True)
+        self._note(
+            metadata.SESSION_START_INFO_TAG, metadata.PLUGIN_NAME, metadata.NULL_TENSOR, content
         )
-        value.metadata.plugin_data.plugin_name = metadata.PLUGIN_NAME
-        value.metadata.plugin_data.content = data.SerializeToString(deterministic=True)
+        # Indented lines are Markdown's code block, in which users' text stays text.
+        lines = [f"    {k}: {json.dumps(v, ensure_ascii=False)}" for k, v in flatten(config)]
+        self._note("config", "text", _string("\n".join(lines).encode(errors="replace")))
+        self.layout(dashboard.run_layout())
+
+    def layout(self, layout: Layout) -> None:
+        tensor = _string(layout.SerializeToString(deterministic=True))
+        self._note(custom_scalars.CONFIG_SUMMARY_TAG, custom_scalars.PLUGIN_NAME, tensor)
+
+    def _note(self, tag: str, plugin: str, tensor: TensorProto, content: bytes = b"") -> None:
+        event = Event(wall_time=time.time())
+        data = event.summary.value.add(tag=tag, tensor=tensor).metadata.plugin_data
+        data.plugin_name, data.content = plugin, content
         self._write(event)
+
+
+def write_band(folder: Path, trained_steps: int, points: Iterable[tuple[int, ...]]) -> None:
+    """A run of (step, mean, low, high), in place of any earlier one. It has no HParams.
+
+    A TensorBoard that is already open reads no file twice, so a later band has a later name. With
+    no version in the file, both of its loaders then drop the points that the new ones replace.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    for earlier in folder.glob(f"{BAND_FILE}.*"):
+        earlier.unlink()
+    file = GrowingFile(folder / f"{BAND_FILE}.{trained_steps:015}")
+    with file.stream:
+        writer = EventWriter(file)
+        writer.layout(dashboard.sweep_layout())
+        for step, *values in points:
+            writer.point(step, dict(zip(dashboard.BAND_TAGS, values, strict=True)))
+
+
+def _string(content: bytes) -> TensorProto:
+    return TensorProto(dtype=DT_STRING, string_val=[content])

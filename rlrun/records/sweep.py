@@ -1,12 +1,23 @@
 """sweep.json: the jobs of a sweep, and what sets them apart."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from rlrun.records.files import replacing
 
 SWEEP_INDEX_FILE = "sweep.json"
+
+
+def env_name(values: Mapping[str, Any]) -> str:
+    """From a run's config, by dotted key. It tells apart envs whose returns cannot be compared."""
+    details = dict(values["env.kwargs"])
+    if limit := values["env.max_episode_steps"]:
+        details["max_episode_steps"] = limit
+    text = ", ".join(f"{name}={value}" for name, value in sorted(details.items()))
+    return values["env.id"] + (text and f" ({text})")
 
 
 @dataclass(frozen=True)

@@ -117,7 +117,7 @@ def test_a_sweep_ends_with_a_ranking(rlrun, tmp_path, launcher):
     assert result.returncode == 0, result.stderr
     (root,) = (tmp_path / "outputs").iterdir()
     names = [f"lr={lr},seed={seed}" for lr in (0.0, 0.03) for seed in (0, 1)]
-    assert sorted(path.name for path in root.iterdir() if path.is_dir()) == names
+    assert sorted(path.name for path in root.iterdir() if path.is_dir()) == ["_mean", *names]
     config = OmegaConf.load(root / names[3] / ".hydra/config.yaml")
     assert (config.seed, config.optimizer.critic_lr) == (1, 0.03)
 

@@ -2,7 +2,8 @@ import csv
 
 import pytest
 
-from rlrun.analysis.ranking import Outcome, interquartile_mean, rank, write_csv
+from rlrun.analysis.ranking import Outcome, rank, write_csv
+from rlrun.analysis.statistics import interquartile_mean
 from rlrun.records.summary import Summary
 
 
