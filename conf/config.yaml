@@ -60,6 +60,6 @@ checkpoint:
   max_time_share: 0.03     # wait longer if saving would take more than this share of the time
 
 engine: auto               # auto, eager or compiled
-device: auto               # auto or cpu
+device: auto               # auto, cpu or cuda
 precision: fp32            # fp32, or bf16 for the matrix products
 workers: null              # processes for a sweep; null uses every available core

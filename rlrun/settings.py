@@ -142,7 +142,7 @@ class RunSettings:
     log: LogSettings
     checkpoint: CheckpointSettings
     engine: Literal["auto", "eager", "compiled"]
-    device: Literal["auto", "cpu"]
+    device: Literal["auto", "cpu", "cuda"]
     precision: Literal["fp32", "bf16"]
     workers: Count | None
 
@@ -167,7 +167,7 @@ class RunSettings:
     def structure(self) -> str:
         """Equal for runs that can train together as members of one chunk."""
         env = replace(self.env, reward_scale=1.0)
-        loop = (self.total_steps, self.eval, self.checkpoint, self.engine)
+        loop = (self.total_steps, self.eval, self.checkpoint, self.engine, self.device)
         return repr((self.learner_structure(), env, loop))
 
 

@@ -1,6 +1,6 @@
-"""The process that compiles one graph into the cache.
+"""The process that compiles some entries into the cache.
 
-Run as `python -m rlrun.engine.build KEY THREADS`, with the pickled entry on standard input.
+Run as `python -m rlrun.engine.build THREADS`, with the pickled entries, by key, on standard input.
 """
 
 import gc
@@ -11,15 +11,11 @@ import signal
 import sys
 import tempfile
 import threading
+from collections.abc import Mapping
 from pathlib import Path
-
-import torch
-from torch import nn
+from typing import Any
 
 from rlrun.engine import cache
-
-# Precompiling headers takes as long as they save on five graphs, so a first run goes without.
-HEADERS_REPAY_AFTER = 10  # entries in the cache
 
 
 def give_up_when_input_closes(work: Path) -> None:
@@ -33,40 +29,42 @@ def give_up_when_input_closes(work: Path) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def build(entry: nn.Module, key: str, work: Path) -> None:
+def build(entries: Mapping[str, Any], work: Path) -> None:
     """Other settings or another trainer often trace to the same graph, as all the `act` of the
-    policy-gradient methods do. So the library is filed under what was traced, too."""
-    from rlrun.engine.inductor import compile_graph, trace
+    policy-gradient methods do. So each is filed under what was traced, too."""
+    from rlrun.engine.kernels import Library
     from rlrun.engine.keys import traced_key
+    from rlrun.engine.tracing import trace
 
-    module, inputs = trace(entry)
-    same = traced_key(module, list(inputs.values()))
-    library = work / cache.LIBRARY
-    with cache.lock(f"traced-{same[:2]}"):
+    library, lowered = Library(work / cache.LIBRARY), []
+    for key, entry in entries.items():
+        module, inputs = trace(entry)
+        same = traced_key(module, inputs.values())
         if found := cache.lookup(same):
-            shutil.copy(found[0], library)
+            cache.publish(key, found._replace(inputs=list(inputs)), work)
         else:
-            headers = cache.usage()[0] >= HEADERS_REPAY_AFTER
-            compile_graph(module, list(inputs.values()), library, headers)
-            cache.publish(same, library, [])
-        cache.publish(key, library, list(inputs))
+            lowered.append((key, same, library.lower(module, list(inputs.values())), inputs))
+    if lowered:
+        library.build()
+    for key, same, graph, inputs in lowered:
+        built = cache.Graph(library.file, library.record(graph, [*inputs.values()]), list(inputs))
+        cache.publish(same, built, work)
+        cache.publish(key, built, work)
 
 
-def main(key: str, threads: int) -> None:
-    gc.disable()  # this process is short-lived, and much of its time goes into imports
-    entry = pickle.load(sys.stdin.buffer)
+def main(threads: int) -> None:
+    import torch
+
+    entries = pickle.load(sys.stdin.buffer)
     torch.set_num_threads(threads)
     with tempfile.TemporaryDirectory(dir=cache.folder(), prefix="building-") as work:
         give_up_when_input_closes(Path(work))
         os.environ["TORCHINDUCTOR_CACHE_DIR"] = work
-        os.environ["AOT_INDUCTOR_ENABLE_LINE_TABLES"] = "0"  # torch 2.11 has no such option
-        with cache.lock(key[:2]):
-            if not cache.lookup(key):  # another launch may have built it while this one waited
-                build(entry, key, Path(work))
-    with cache.lock("trim"):
-        cache.trim()
+        build(entries, Path(work))
+    cache.trim()
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]))
+    gc.disable()  # this process is short-lived, and much of its time goes into imports
+    main(int(sys.argv[1]))
     os._exit(0)  # tearing the interpreter down would take a further second

@@ -4,15 +4,22 @@ import hashlib
 import json
 import os
 import shutil
-from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import NamedTuple
 
 import platformdirs
-from filelock import FileLock
+from filelock import BaseFileLock, FileLock
 
 LIMIT_BYTES = 2**30
 LIBRARY = "graph.so"
+PROGRAM = "program.pickle"
 MANIFEST = "manifest.json"
+
+
+class Graph(NamedTuple):
+    library: Path  # of its kernels
+    program: bytes  # that calls them
+    inputs: list[str]  # the names of the buffers that it takes
 
 
 def folder() -> Path:
@@ -39,44 +46,50 @@ def clear() -> None:
     shutil.rmtree(folder(), ignore_errors=True)
 
 
-def lock(name: str) -> AbstractContextManager[object]:
-    """Name it by the start of a key, so that lock files do not pile up."""
+def lock(name: str) -> BaseFileLock:
     return FileLock(folder() / "locks" / name)
 
 
-def _digest(library: Path, inputs: list[str]) -> str:
-    return hashlib.sha256(json.dumps(inputs).encode() + library.read_bytes()).hexdigest()
+def _digest(graph: Graph) -> str:
+    content = json.dumps(graph.inputs).encode() + graph.program + graph.library.read_bytes()
+    return hashlib.sha256(content).hexdigest()
 
 
-def publish(key: str, library: Path, inputs: list[str]) -> None:
-    """File a copy of the library with the names of the buffers that it takes, and a checksum. It
-    appears in one step, in place of any damaged one."""
-    draft = library.with_name(key)
-    draft.mkdir()
-    shutil.copy(library, draft / LIBRARY)
-    manifest = {"inputs": inputs, "sha256": _digest(library, inputs)}
-    (draft / MANIFEST).write_text(json.dumps(manifest), encoding="utf-8")
-    shutil.rmtree(folder() / key, ignore_errors=True)
-    draft.rename(folder() / key)
+def publish(key: str, graph: Graph, work: Path) -> None:
+    """File a copy with a checksum. It is drafted in `work` and appears in one step, in place of any
+    damaged one."""
+    with lock("changes"):
+        if lookup(key):
+            return
+        draft = work / key
+        draft.mkdir()
+        shutil.copy(graph.library, draft / LIBRARY)
+        (draft / PROGRAM).write_bytes(graph.program)
+        manifest = {"inputs": graph.inputs, "sha256": _digest(graph)}
+        (draft / MANIFEST).write_text(json.dumps(manifest), encoding="utf-8")
+        shutil.rmtree(folder() / key, ignore_errors=True)
+        draft.rename(folder() / key)
 
 
-def lookup(key: str) -> tuple[Path, list[str]] | None:
-    """The library and the names of its inputs, unless the graph is missing or damaged."""
-    graph = folder() / key
+def lookup(key: str) -> Graph | None:
+    """Nothing, if the graph is missing or damaged."""
+    place = folder() / key
     try:
-        manifest = json.loads((graph / MANIFEST).read_text(encoding="utf-8"))
-        if manifest["sha256"] != _digest(graph / LIBRARY, manifest["inputs"]):
+        manifest = json.loads((place / MANIFEST).read_text(encoding="utf-8"))
+        graph = Graph(place / LIBRARY, (place / PROGRAM).read_bytes(), manifest["inputs"])
+        if manifest["sha256"] != _digest(graph):
             return None
-        os.utime(graph)
+        os.utime(place)
     except (OSError, ValueError, KeyError, TypeError):
         return None
-    return graph / LIBRARY, manifest["inputs"]
+    return graph
 
 
 def trim(limit_bytes: int = LIMIT_BYTES) -> None:
     """Drop the graphs that were used longest ago, until the rest fit."""
     total = 0
-    for graph in sorted(_graphs(), key=lambda graph: graph.stat().st_mtime, reverse=True):
-        total += _size(graph)
-        if total > limit_bytes:
-            shutil.rmtree(graph, ignore_errors=True)
+    with lock("changes"):
+        for graph in sorted(_graphs(), key=lambda graph: graph.stat().st_mtime, reverse=True):
+            total += _size(graph)
+            if total > limit_bytes:
+                shutil.rmtree(graph, ignore_errors=True)

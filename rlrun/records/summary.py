@@ -45,6 +45,7 @@ class Summary:
     train_seconds: float = 0.0
     steps_per_second: float = 0.0
     engine: str | None = None
+    device: str | None = None
     error: str | None = None  # why the run diverged or failed
     figures: Figures | None = None
     diagnoses: list[Diagnosis] = field(default_factory=list)

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rlrun.engine.compiler import find_compiler
+from rlrun.engine.runner import Engine
 from rlrun.envs.interface import Task
 from rlrun.models.network import Network
 from rlrun.processes import available_cores
@@ -19,7 +20,7 @@ from rlrun.settings import Job, RunSettings
 from rlrun.training.assembly import build_routine, hot_entries
 from rlrun.training.asynchronous import AsyncRoutine
 from rlrun.training.checkpoints import Place
-from rlrun.training.chunk import Chunk, Engine
+from rlrun.training.chunk import Chunk
 
 MAX_WIDTH = 8
 CHUNK_BYTES = 2**30

@@ -8,13 +8,17 @@ from functools import partial
 from torch import Tensor
 
 from rlrun.algos.feeds import AsyncRollouts, Episodes, Minibatches, Replay, Rollouts
-from rlrun.engine.prepare import prepare
+from rlrun.engine.builders import Stopped, build_missing
+from rlrun.engine.compiled import Compiled
+from rlrun.engine.cuda import OnDevice
+from rlrun.engine.keys import graph_key
+from rlrun.engine.runner import Engine, Runner
 from rlrun.envs.interface import Task
 from rlrun.envs.make import make_envs
 from rlrun.errors import Refusal
 from rlrun.settings import RunSettings
 from rlrun.training.asynchronous import AsyncRoutine
-from rlrun.training.chunk import Chunk, Engine
+from rlrun.training.chunk import Chunk
 from rlrun.training.learner import Learner
 from rlrun.training.replay import ReplayRoutine
 from rlrun.training.routines import EpisodeRoutine, MinibatchRoutine, RolloutRoutine, Routine
@@ -65,20 +69,45 @@ def start_routine(
     routine.rehearse()
     if isinstance(routine, AsyncRoutine):
         routine.share(shared)
-    compiled = hot_entries(routine) if chunk.engine == "compiled" else []
-    spaces = (chunk.task.obs_shape, chunk.task.action_space)
-    structure = f"{members[0].learner_structure()} {spaces}"
-    classes = [type(routine.learner.trainer)]
-    if target := members[0].network.target:
-        classes.append(pkgutil.resolve_name(target))
-    calls, engine = prepare(routine.entries(), compiled, structure, classes, note, should_stop)
+    runner = runner_for(chunk, routine, note, should_stop)
     seeds = [member.seed for member in members]
     env = members[0].env
     envs = make_envs(env, chunk.task, [env_seeds(seed, env.num_envs) for seed in seeds])
-    routine.start(calls, envs, seeds)
+    routine.start(runner, envs, seeds)
     for padding in set(range(chunk.width)) - chunk.by_slot().keys():
         routine.retire(padding)
-    return routine, engine
+    return routine, runner.engine
+
+
+def runner_for(
+    chunk: Chunk, routine: Routine, note: Callable[[str], None], should_stop: Callable[[], bool]
+) -> Runner:
+    """The chunk's engine on the chunk's device; the eager one if compiling fails."""
+    entries, settings = routine.entries(), chunk.jobs[0].settings
+    if chunk.device != "cpu":
+        on_device = OnDevice(entries, chunk.device)
+        if chunk.engine == "compiled":
+            on_device.capture(note)
+        return on_device
+    if chunk.engine == "eager":
+        return Runner(entries)
+    singles = entries
+    if chunk.width > 1:
+        (alone := build_routine([settings], chunk.task)).rehearse()
+        singles = alone.entries()
+    structure = f"{settings.learner_structure()} {chunk.task.obs_shape} {chunk.task.action_space}"
+    classes = [type(routine.learner.trainer)]
+    if target := settings.network.target:
+        classes.append(pkgutil.resolve_name(target))
+    try:
+        keys = {n: graph_key(n, singles[n], structure, classes) for n in hot_entries(routine)}
+        build_missing({key: singles[name] for name, key in keys.items()}, note, should_stop)
+        return Compiled(entries, chunk.width, singles, keys)
+    except Stopped:
+        raise
+    except Exception as error:  # such as a user's class that cannot be pickled or has no source
+        note(f"Running on the eager engine, as compiling failed: {error}")
+        return Runner(entries)
 
 
 def start_workers(routine: Routine, chunk: Chunk) -> None:

@@ -12,12 +12,13 @@ from typing import Any
 
 import numpy as np
 
+from rlrun.engine.runner import Engine
 from rlrun.envs.interface import Task
 from rlrun.errors import Refusal
 from rlrun.records import checkpoint
 from rlrun.records.checkpoint import BEST, LATEST, Arrays, Checkpoint
 from rlrun.settings import RunSettings
-from rlrun.training.chunk import Chunk, Engine
+from rlrun.training.chunk import Chunk
 from rlrun.training.learner import Learner
 from rlrun.training.member import Member
 from rlrun.training.routines import Routine

@@ -4,10 +4,11 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
+from rlrun.engine.runner import Engine
 from rlrun.envs.interface import Task
 from rlrun.settings import Job, RunSettings
 
-Engine = Literal["eager", "compiled"]
+Device = Literal["cpu", "cuda"]
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Chunk:
     threads: int = 1
     slots: tuple[int, ...] = ()  # of each job; by default the first ones
     pause_at: float = math.inf  # steps at which a member is evaluated, saved and interrupted
+    device: Device = "cpu"
 
     def by_slot(self) -> dict[int, Job]:
         return dict(zip(self.slots or range(len(self.jobs)), self.jobs, strict=True))

@@ -38,6 +38,17 @@ class Learner(nn.Module):
         first_names = {id(b): (n, b) for n, b in reversed(self.state_dict(keep_vars=True).items())}
         return {f"learner.{n}": b.detach().numpy()[member, ...] for n, b in first_names.values()}
 
+    def received(self) -> list[Tensor]:
+        """The buffers that the loop keeps up to date, and the entries only read."""
+        moments = filter(None, (self.obs_moments, self.return_moments))
+        clock = self.clock.state_dict(keep_vars=True).values()
+        return [*clock, *(buffer for each in moments for buffer in (each.center, each.scale))]
+
+    def learnt(self) -> list[Tensor]:
+        """The buffers that the entries change."""
+        clock = {id(buffer) for buffer in self.clock.buffers()}
+        return [buffer for buffer in self.trainer.buffers() if id(buffer) not in clock]
+
     def observe(self, obs: Tensor) -> Tensor:
         """From flat raw observations, [member, sample, size], to what the networks take."""
         if obs.dtype == torch.uint8:

@@ -9,7 +9,7 @@ from time import perf_counter
 import numpy as np
 import torch
 
-from rlrun.engine.prepare import Stopped
+from rlrun.engine.builders import Stopped
 from rlrun.records.checkpoint import LATEST, Checkpoint
 from rlrun.records.summary import Status, Summary
 from rlrun.training import checkpoints
@@ -72,7 +72,7 @@ class Loop:
         self.routine, engine = start_routine(
             self.chunk, self.observer.note, self.observer.should_stop
         )
-        self.chunk = replace(self.chunk, engine=engine)
+        self.chunk, device = replace(self.chunk, engine=engine), self.chunk.device
         stack.callback(self.routine.close)
         stack.callback(self.evaluation.close)
         for slot, member in self.members.items():
@@ -80,14 +80,15 @@ class Loop:
                 self.routine.retire(slot)
         for member in list(self.living):
             with self.guard(member):
-                member.summary = replace(member.summary, engine=engine)
-                member.writer.log(f"Training from step {member.steps} on the {engine} engine")
+                member.summary = replace(member.summary, engine=engine, device=device)
+                member.writer.log(f"Training from step {member.steps}: {engine}, on {device}")
                 if member in saved and not checkpoints.restore(
                     self.routine, member.slot, saved[member]
                 ):
                     text = f"{self.chunk.task.id} cannot resume mid-episode, so a new one starts."
                     self.observer.note(text)
                     member.writer.log(text)
+        self.routine.upload()
         start_workers(self.routine, self.chunk)
         self.started, self.origin = True, perf_counter()
         self.next_flush = self.origin + FLUSH_SECONDS
@@ -142,6 +143,7 @@ class Loop:
 
     def sound(self, members: list[Member]) -> list[Member]:
         """Those whose weights are finite. The others end here, and keep their last checkpoint."""
+        self.routine.download()
         for member in members:
             if fault := bad_weights(self.routine, member.slot, member.steps):
                 self.fail(member, fault)

@@ -8,10 +8,11 @@ import torch
 from numba import njit
 
 from rlrun.algos.feeds import Replay
+from rlrun.engine.runner import Runner
 from rlrun.envs.interface import Envs
 from rlrun.training.entries import ReplaySample, ReplayUpdate
 from rlrun.training.learner import Learner
-from rlrun.training.routines import Calls, Routine
+from rlrun.training.routines import Routine
 from rlrun.training.streams import Noise, Purpose, spawn_generators
 
 PURPOSES = {"update": Purpose.UPDATE, "delayed_update": Purpose.DELAYED_UPDATE}
@@ -21,7 +22,7 @@ class ReplayRoutine(Routine):
     def __init__(self, learner: Learner, feed: Replay) -> None:
         super().__init__(learner, feed.steps, slots=math.ceil(feed.buffer_size / learner.num_envs))
         self.feed = feed
-        self.sample = ReplaySample(learner, feed)
+        self.sample = ReplaySample(learner, self.storage, feed)
         self.updates["update"] = ReplayUpdate(learner, self.sample, "update", feed.noise_shape)
         self.calls_per_round["update"] = feed.gradient_steps
         if feed.delay:
@@ -30,8 +31,8 @@ class ReplayRoutine(Routine):
             self.calls_per_round["delayed_update"] = feed.gradient_steps / feed.delay
         self.gradient_steps = 0
 
-    def start(self, calls: Calls, envs: Envs, seeds: Sequence[int]) -> None:
-        super().start(calls, envs, seeds)
+    def start(self, runner: Runner, envs: Envs, seeds: Sequence[int]) -> None:
+        super().start(runner, envs, seeds)
         active, sample = self.collector.active, self.sample
         places = torch.zeros(sample.span.shape, dtype=torch.float64)
         self.places = Noise("uniform", places, spawn_generators(seeds, Purpose.SAMPLING), active)
@@ -40,10 +41,12 @@ class ReplayRoutine(Routine):
             for name, entry in self.updates.items()
             if isinstance(entry, ReplayUpdate) and entry.noise.numel()
         }
-        first = (sample.obs, sample.action, sample.rewards, sample.next_obs, sample.terminated)
-        outputs = (*first, sample.span, sample.last_obs, sample.last_terminated)
-        self._gather = (self.places.out, *self.storage, *(output.numpy() for output in outputs))
-        _gather(0, 0, *self._gather)  # has numba load it before training is timed
+        stored = (self.storage.reward, self.storage.terminated, self.storage.truncated)
+        first = (sample.rows, sample.rewards, sample.terminated)
+        outputs = (*first, sample.span, sample.last_rows, sample.last_terminated)
+        self._pick = (self.places.out, *stored, *(output.numpy() for output in outputs))
+        self.stored = list(sample.stored.buffers())
+        _pick(0, 0, *self._pick)  # has numba load it before training is timed
 
     def state(self, member: int) -> dict[str, np.ndarray]:
         filled = min(self.collector.ticks, self.collector.slots)
@@ -63,15 +66,22 @@ class ReplayRoutine(Routine):
 
     def learn(self) -> None:
         collector, feed = self.collector, self.feed
+        self.runner.upload(self.stored, self.newest_rows)
         if collector.ticks * self.learner.num_envs < feed.warmup_steps:
             return
         for _ in range(feed.gradient_steps):
             self.places.draw()
-            _gather(min(collector.ticks, collector.slots), collector.slot, *self._gather)
+            _pick(min(collector.ticks, collector.slots), collector.slot, *self._pick)
             self.call("update")
             self.gradient_steps += 1
             if feed.delay and self.gradient_steps % feed.delay == 0:
                 self.call("delayed_update")
+
+    def newest_rows(self) -> np.ndarray:
+        """Those of the replay buffer that the last round wrote."""
+        collector = self.collector
+        slots = (collector.slot - 1 - np.arange(min(self.steps, collector.slots))) % collector.slots
+        return np.add.outer(np.arange(self.learner.num_envs) * collector.slots, slots).ravel()
 
     def call(self, name: str) -> None:
         if name in self.noise:
@@ -80,37 +90,28 @@ class ReplayRoutine(Routine):
 
 
 @njit(cache=True)
-def _gather(
+def _pick(
     filled: int,
     next_slot: int,
     places: np.ndarray,
-    stored_obs: np.ndarray,
-    stored_action: np.ndarray,
     stored_reward: np.ndarray,
-    stored_next_obs: np.ndarray,
     stored_terminated: np.ndarray,
     stored_truncated: np.ndarray,
-    obs: np.ndarray,
-    action: np.ndarray,
+    rows: np.ndarray,
     rewards: np.ndarray,
-    next_obs: np.ndarray,
     terminated: np.ndarray,
     span: np.ndarray,
-    last_obs: np.ndarray,
+    last_rows: np.ndarray,
     last_terminated: np.ndarray,
 ) -> None:
-    """Copy out the transitions that `places`, in [0, 1), point at. Each one's view ahead stops at
+    """Find the transitions that `places`, in [0, 1), point at. Each one's view ahead stops at
     the end of its episode and at the newest step, behind which lies the oldest."""
     num_envs, slots = stored_reward.shape[1], stored_reward.shape[2]
     for m in range(places.shape[0]):
         for b in range(places.shape[1]):
             place = int(places[m, b] * filled * num_envs)
             e, slot = place % num_envs, place // num_envs % slots
-            for i in range(obs.shape[2]):
-                obs[m, b, i] = stored_obs[m, e, slot, i]
-                next_obs[m, b, i] = stored_next_obs[m, e, slot, i]
-            for i in range(action.shape[2]):
-                action[m, b, i] = stored_action[m, e, slot, i]
+            rows[m, b] = e * slots + slot
             terminated[m, b] = stored_terminated[m, e, slot]
             rewards[m, b, 0] = stored_reward[m, e, slot]
             if rewards.shape[2] == 1:
@@ -124,6 +125,5 @@ def _gather(
                     slot = (slot + 1) % slots
                     rewards[m, b, k] = stored_reward[m, e, slot]
                     span[m, b] += 1
-            for i in range(obs.shape[2]):
-                last_obs[m, b, i] = stored_next_obs[m, e, slot, i]
+            last_rows[m, b] = e * slots + slot
             last_terminated[m, b] = stored_terminated[m, e, slot]

@@ -1,13 +1,13 @@
 """Carries out each kind of feed: when to step the envs, and when to update on what."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
-from torch import nn
 
 from rlrun.algos.feeds import Minibatches
+from rlrun.engine.runner import Entry, Runner
 from rlrun.envs.interface import Envs
 from rlrun.training.collection import Collector, Episode
 from rlrun.training.entries import Act, MinibatchUpdate, Prepare, Reporting, RolloutUpdate
@@ -15,9 +15,6 @@ from rlrun.training.learner import Learner
 from rlrun.training.pooling import Pool
 from rlrun.training.storage import Storage
 from rlrun.training.streams import Noise, Purpose, spawn_generators
-
-Calls = Mapping[str, Callable[[], object]]
-
 
 class Routine:
     """Collects `steps` steps of every env, then learns. One `advance` is one such round."""
@@ -29,7 +26,7 @@ class Routine:
         self.updates: dict[str, Reporting] = {}
         self.calls_per_round: dict[str, float] = {"act": steps}
 
-    def entries(self) -> dict[str, nn.Module]:
+    def entries(self) -> dict[str, Entry]:
         return {"act": self.act, **self.updates}
 
     def rehearse(self) -> None:
@@ -40,8 +37,8 @@ class Routine:
         for buffer, value in zip(self.learner.buffers(), before, strict=True):
             buffer.detach().copy_(value)
 
-    def start(self, calls: Calls, envs: Envs, seeds: Sequence[int]) -> None:
-        """`calls` holds the engine's way to run each entry."""
+    def start(self, runner: Runner, envs: Envs, seeds: Sequence[int]) -> None:
+        self.runner, calls = runner, runner.calls
         self.alive = np.ones(self.learner.members, bool)
         self.pool = Pool(self.updates.values(), self.alive)
         self.run = {name: self.pool.after(e, calls[name]) for name, e in self.updates.items()}
@@ -52,6 +49,15 @@ class Routine:
     def retire(self, member: int) -> None:
         """Its envs, streams and counters stand still from now on."""
         self.alive[member] = self.collector.active[member] = False
+        self.runner.retire(member)
+
+    def download(self) -> None:
+        """Before what the members have learnt is read from outside the entries."""
+        self.runner.download(self.learner.learnt())
+
+    def upload(self) -> None:
+        """After their state was written from outside the entries."""
+        self.runner.upload({id(b): b for e in self.entries().values() for b in e.buffers()}.values())
 
     def advance(self) -> None:
         collector = self.collector
@@ -141,15 +147,14 @@ class MinibatchRoutine(Routine):
         self.calls_per_round |= {"prepare": 1, "update": feed.epochs * parts}
 
         self.keys = torch.zeros(members, feed.epochs, self.samples)
-        self.first_rows = (np.arange(members) * self.samples).reshape(-1, 1, 1)
-        self.order = np.tile(self.first_rows, (1, feed.epochs, parts * batch_size))
+        self.order = np.zeros((members, feed.epochs, parts * batch_size), np.int64)
         real = (np.arange(parts * batch_size) < self.samples).reshape(parts, batch_size)
         rows = self.order.reshape(members, -1, batch_size)
         self.minibatches = [(rows[:, i], real[i % parts]) for i in range(feed.epochs * parts)]
         self.rows, self.valid = update.rows.numpy(), update.valid.numpy()
 
-    def start(self, calls: Calls, envs: Envs, seeds: Sequence[int]) -> None:
-        super().start(calls, envs, seeds)
+    def start(self, runner: Runner, envs: Envs, seeds: Sequence[int]) -> None:
+        super().start(runner, envs, seeds)
         generators = spawn_generators(seeds, Purpose.SAMPLING)
         self.shuffle = Noise("uniform", self.keys, generators, self.collector.active)
 
@@ -159,7 +164,7 @@ class MinibatchRoutine(Routine):
     def learn(self) -> None:
         self.run["prepare"]()
         self.shuffle.draw()
-        self.order[..., : self.samples] = self.shuffle.out.argsort() + self.first_rows
+        self.order[..., : self.samples] = self.shuffle.out.argsort()
         update = self.run["update"]
         for rows, valid in self.minibatches:
             self.rows[...], self.valid[...] = rows, valid

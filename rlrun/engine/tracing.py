@@ -1,8 +1,4 @@
-"""Traces an entry into one graph, and compiles that to a shared library with AOTInductor."""
-
-import shutil
-from collections.abc import Sequence
-from pathlib import Path
+"""Traces an entry into one graph."""
 
 import torch
 from torch import Tensor, nn
@@ -10,15 +6,6 @@ from torch.fx import GraphModule
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from rlrun.engine.rewrites import REWRITES
-
-OPTIONS: dict[str, object] = {
-    "cpp.enable_floating_point_contract_flag": "fast",  # fused multiply-add
-    "cpp.enable_tiling_heuristics": False,  # they leave some of the products' loops scalar
-    "max_pointwise_cat_inputs": 0,  # write the parts of a cat in place
-    "cpp.min_chunk_size": 2**16,  # a shorter loop is done before a second thread would wake
-    "cpp.vec_isa_ok": True,  # skip test compilations
-    "compile_threads": 1,
-}
 
 
 def trace(entry: nn.Module) -> tuple[GraphModule, dict[str, Tensor]]:
@@ -52,14 +39,3 @@ def trace(entry: nn.Module) -> tuple[GraphModule, dict[str, Tensor]]:
     graph.set_codegen(torch.fx.graph.CodeGen())
     module.recompile()
     return module, used
-
-
-def compile_graph(
-    module: GraphModule, inputs: Sequence[Tensor], library: Path, headers: bool
-) -> None:
-    """`headers` precompiles torch's C++ headers, which torch keeps in the temporary folder."""
-    options = OPTIONS | {"aot_inductor.precompile_headers": headers}
-    with torch.no_grad():
-        built = torch._inductor.aot_compile(module, tuple(inputs), options=options)
-    assert isinstance(built, str)
-    shutil.copy(built, library)

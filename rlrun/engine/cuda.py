@@ -1,0 +1,104 @@
+"""Entries on a GPU, as written or captured in CUDA graphs.
+
+Every buffer gets a twin on the device, and copies of the entries work on those. Envs, records and
+checkpoints go on using the originals, so nothing outside this file knows about the device.
+"""
+
+import copy
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from rlrun.engine.runner import Call, Entry, Rows, Runner
+
+WARMUP_CALLS = 3  # libraries set themselves up in their first calls, which a capture forbids
+
+
+def has_gpu() -> bool:
+    """Unlike `is_available`, this leaves the driver alone, so workers can still be forked."""
+    return torch.cuda.device_count() > 0
+
+
+class OnDevice(Runner):
+    def __init__(self, entries: Mapping[str, Entry], device: str) -> None:
+        self.is_cuda = torch.device(device).type == "cuda"
+        self.buffers = list({id(b): b for e in entries.values() for b in e.buffers()}.values())
+        self.twins = {
+            id(b): b.detach().to(device, copy=True).requires_grad_(b.requires_grad)
+            for b in self.buffers
+        }
+        copies = copy.deepcopy(dict(entries), dict(self.twins))  # the memo puts the twins in
+        self.exchanges = {n: _Exchange(self, entry, copies[n]) for n, entry in entries.items()}
+        self.calls = {n: partial(each.around, each.on_device) for n, each in self.exchanges.items()}
+        if self.is_cuda:  # the same command should give the same bits, and fp32 should mean fp32
+            torch.backends.cudnn.deterministic = True
+            torch.backends.cudnn.allow_tf32 = False
+
+    def capture(self, note: Callable[[str], None]) -> None:
+        """From now on each call is one launch, its transfers included."""
+        try:
+            graphs = {name: _graph_of(each.on_device) for name, each in self.exchanges.items()}
+        except RuntimeError as error:  # such as a user's network that waits for the device
+            reason = str(error).partition("\n")[0]
+            note(f"Running on the eager engine, as capturing failed: {reason}")
+        else:
+            self.calls = {n: partial(self.exchanges[n].around, run) for n, run in graphs.items()}
+            self.engine = "compiled"
+        self.upload(self.buffers)  # undoes what the warm-up learnt
+
+    def upload(self, buffers: Iterable[Tensor], rows: Rows | None = None) -> None:
+        index = rows and torch.from_numpy(rows())
+        for buffer in buffers:
+            twin = self.twins[id(buffer)].detach()
+            if index is None:
+                twin.copy_(buffer.detach())
+            else:
+                twin.index_copy_(1, index.to(twin.device), buffer[:, index].to(twin.device))
+
+    def download(self, buffers: Iterable[Tensor]) -> None:
+        for buffer in buffers:
+            buffer.detach().copy_(self.twins[id(buffer)].detach())
+
+
+class _Exchange:
+    """One entry's traffic. It passes through pinned memory, as a graph's transfers must."""
+
+    def __init__(self, runner: OnDevice, entry: Entry, twin: Entry) -> None:
+        def staged(buffers: list[Tensor]) -> list[tuple[Tensor, Tensor, Tensor]]:
+            stages = [b.clone().pin_memory() if runner.is_cuda else b.clone() for b in buffers]
+            return [(b, s, runner.twins[id(b)]) for b, s in zip(buffers, stages, strict=True)]
+
+        self.forward = twin.forward
+        self.received, self.returned = staged(entry.received()), staged(entry.returned())
+        self.before = [(stage.numpy(), host.numpy()) for host, stage, _ in self.received]
+        self.after = [(host.numpy(), stage.numpy()) for host, stage, _ in self.returned]
+        self.wait: Call = torch.cuda.synchronize if runner.is_cuda else torch.cpu.synchronize
+
+    def on_device(self) -> None:
+        for _, stage, twin in self.received:
+            twin.copy_(stage, non_blocking=True)
+        self.forward()
+        for _, stage, twin in self.returned:
+            stage.copy_(twin, non_blocking=True)
+
+    def around(self, run: Call) -> None:
+        for stage, host in self.before:
+            stage[...] = host
+        run()
+        self.wait()
+        for host, stage in self.after:
+            host[...] = stage
+
+
+def _graph_of(run: Call) -> Call:
+    stream = torch.cuda.Stream()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        for _ in range(WARMUP_CALLS):
+            run()
+    stream.synchronize()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=stream):
+        run()
+    return graph.replay

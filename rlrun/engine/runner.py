@@ -1,0 +1,42 @@
+"""The eager engine on the CPU, and what every other engine has in common with it."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Literal
+
+import numpy as np
+from torch import Tensor, nn
+
+Call = Callable[[], object]
+Rows = Callable[[], np.ndarray]
+Engine = Literal["eager", "compiled"]
+
+
+class Entry(nn.Module):
+    """A step that takes no arguments: it reads and writes buffers of its own."""
+
+    def received(self) -> list[Tensor]:
+        """The buffers that the loop may have written since the last call."""
+        raise NotImplementedError
+
+    def returned(self) -> list[Tensor]:
+        """The buffers that the loop reads after a call."""
+        raise NotImplementedError
+
+
+class Runner:
+    """`calls` runs each entry, by name."""
+
+    engine: Engine = "eager"
+
+    def __init__(self, entries: Mapping[str, Entry]) -> None:
+        self.calls: dict[str, Call] = {name: entry.forward for name, entry in entries.items()}
+
+    def retire(self, member: int) -> None:
+        """The member's rows will not be read again, so the calls may skip them."""
+
+    def upload(self, buffers: Iterable[Tensor], rows: Rows | None = None) -> None:
+        """The loop has written to buffers that no entry lists as `received`, perhaps only to some
+        rows of [member, row, ...]."""
+
+    def download(self, buffers: Iterable[Tensor]) -> None:
+        """The loop is about to read buffers that no entry lists as `returned`."""
