@@ -5,20 +5,26 @@ fused across it. Written as sums of products instead, Inductor generates the loo
 """
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch._inductor.inductor_prims import force_stride_order
+from torch._prims_common import make_contiguous_strides_for
 
 THIN = 4  # an axis this short is unrolled, so that the vector lanes run along a longer one
 ACCUMULATORS = 8  # independent sums that it takes to keep a core's multiply-add units busy
 MAX_MATRIX = 2**17  # a larger right-hand matrix leaves the core's cache, where BLAS does better
+# A minimax fit to tanh's relative error on [0, 8], highest power first.
+TANH_P = (1.14751479e-05, 0.00295581089, 0.129303577, 1.0)
+TANH_Q = (2.47324351e-07, 0.000239315375, 0.0238357984, 0.462636119, 1.0)
+TANH_LIMIT = 7.5  # short of where rounding could take it past 1
 
 
 def _stored(x: Tensor) -> Tensor:
     """Computed once, row by row, instead of again in each loop that reads it."""
-    return force_stride_order(x, (x.shape[1] * x.shape[2], x.shape[2], 1))
+    return force_stride_order(x, make_contiguous_strides_for(x.shape))
 
 
 def bmm(a: Tensor, b: Tensor) -> Tensor:
@@ -26,6 +32,7 @@ def bmm(a: Tensor, b: Tensor) -> Tensor:
     if a.dtype != torch.float32:
         return NotImplemented
     if inner <= THIN:
+        a = _stored(a)
         first, *rest = (a[:, :, i, None] * b[:, None, i] for i in range(inner))
         return sum(rest, first)
     if columns <= THIN:
@@ -44,7 +51,11 @@ def baddbmm(bias: Tensor, a: Tensor, b: Tensor) -> Tensor:
 
 
 def tanh(x: Tensor) -> Tensor:
-    return 1 - 2 / ((2 * x).exp() + 1)
+    """x P(x^2) / Q(x^2), within 1e-6. It stays in the registers, unlike a call to the library."""
+    x = x.clamp(-TANH_LIMIT, TANH_LIMIT)
+    square = x * x
+    above, below = (reduce(lambda y, c: y * square + c, each) for each in (TANH_P, TANH_Q))
+    return _stored(x * above / below)
 
 
 REWRITES: dict[Any, Callable[..., Tensor]] = {
