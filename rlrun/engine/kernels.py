@@ -26,6 +26,7 @@ from torch.utils._pytree import tree_leaves
 
 from rlrun.engine import program
 from rlrun.engine.program import Step, address
+from rlrun.engine.rewrites import library_steps
 
 OPTIONS: dict[str, Any] = {
     "cpp.enable_floating_point_contract_flag": "fast",  # fused multiply-add
@@ -93,6 +94,7 @@ class Library(TorchDispatchMode):
                 lowered(*inputs)
             runs.append(self.steps)
         first, second = (_addresses(steps) for steps in runs)
+        self.steps = [part for step in self.steps for part in library_steps(step)]
         return program.dump(self.steps, inputs, (first & second) - _addresses(inputs))
 
     def _call_kernel(self, name: str, *tensors: Tensor) -> None:

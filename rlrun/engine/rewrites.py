@@ -1,4 +1,4 @@
-"""Faster ways to write matrix products and tanh, applied while tracing.
+"""Faster ways to compute matrix products and tanh, applied while compiling.
 
 For small matrices, a call into the BLAS library costs as much as the arithmetic, and nothing can be
 fused across it. Written as sums of products instead, Inductor generates the loops itself.
@@ -13,9 +13,12 @@ from torch import Tensor
 from torch._inductor.inductor_prims import force_stride_order
 from torch._prims_common import make_contiguous_strides_for
 
+from rlrun.engine.program import Step
+
 THIN = 4  # an axis this short is unrolled, so that the vector lanes run along a longer one
 ACCUMULATORS = 8  # independent sums that it takes to keep a core's multiply-add units busy
-MAX_MATRIX = 2**17  # a larger right-hand matrix leaves the core's cache, where BLAS does better
+# A larger right-hand matrix leaves the core's caches, which libraries are better at filling.
+MAX_MATRIX, MAX_MATRIX_FOR_FEW_ROWS, FEW_ROWS = 2**14, 2**17, 16
 # A minimax fit to tanh's relative error on [0, 8], highest power first.
 TANH_P = (1.14751479e-05, 0.00295581089, 0.129303577, 1.0)
 TANH_Q = (2.47324351e-07, 0.000239315375, 0.0238357984, 0.462636119, 1.0)
@@ -37,7 +40,7 @@ def bmm(a: Tensor, b: Tensor) -> Tensor:
         return sum(rest, first)
     if columns <= THIN:
         return torch.stack([(a * b[:, None, :, j]).sum(2) for j in range(columns)], 2)
-    if inner * columns > MAX_MATRIX:
+    if inner * columns > (MAX_MATRIX if rows > FEW_ROWS else MAX_MATRIX_FOR_FEW_ROWS):
         return NotImplemented
     a, b = _stored(a) if a.stride(2) == 1 else _stored(a.mT).mT, _stored(b)
     # Inductor fuses the blocks' sums into one loop, which loads each row of b once for all.
@@ -46,8 +49,7 @@ def bmm(a: Tensor, b: Tensor) -> Tensor:
 
 
 def baddbmm(bias: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    product = bmm(a, b)
-    return NotImplemented if product is NotImplemented else bias + product
+    return bias + a.bmm(b)
 
 
 def tanh(x: Tensor) -> Tensor:
@@ -56,6 +58,18 @@ def tanh(x: Tensor) -> Tensor:
     square = x * x
     above, below = (reduce(lambda y, c: y * square + c, each) for each in (TANH_P, TANH_Q))
     return _stored(x * above / below)
+
+
+def library_steps(step: Step) -> list[Step]:
+    """The products that are left go to oneDNN. On AMD's cores, it has twice the speed of MKL."""
+    if step.function != torch.ops.aten.bmm.out or not torch.backends.mkldnn.is_available():
+        return [step]
+    (a, b), out = step.args, step.kwargs["out"]
+    if a.dtype != torch.float32 or a.shape[1] <= FEW_ROWS:
+        return [step]
+    linear = torch.ops.mkldnn._linear_pointwise.default
+    pairs = zip(a, b, out, strict=True)
+    return [Step(linear, (x, y.T, None, "none", [], ""), {}, place) for x, y, place in pairs]
 
 
 REWRITES: dict[Any, Callable[..., Tensor]] = {
