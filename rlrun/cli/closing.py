@@ -43,7 +43,7 @@ def close_run(summary: Summary, folder: Path) -> None:
         rows["engine"] = summary.engine
     if summary.figures:
         rows |= _figure_rows(summary.episodes, summary.figures)
-    _say_rows(rows | {"run": str(folder)} | _next_steps([summary], folder))
+    say_rows(rows | {"run": str(folder)} | _next_steps([summary], folder))
     for found in summary.diagnoses:
         say(f"\nDiagnosis: {found.name}. {found.evidence}\nTry: {found.override}")
     if summary.error:
@@ -76,11 +76,15 @@ def close_sweep(index: SweepIndex, summaries: Sequence[Summary], root: Path) -> 
     results = publish(index, summaries, root)
     statuses = Counter(summary.status for summary in summaries)
     counts = ", ".join(f"{count} {status}" for status, count in statuses.items())
-    _say_rows({"jobs": counts, "results": results} | _next_steps(summaries, root))
+    say_rows({"jobs": counts, "results": results} | _next_steps(summaries, root))
+    say_errors(zip([job.folder for job in index.jobs], summaries, strict=True))
+
+
+def say_errors(jobs: Iterable[tuple[str, Summary]]) -> None:
     by_error = defaultdict(list)
-    for job, summary in zip(index.jobs, summaries, strict=True):
+    for name, summary in jobs:
         if summary.error:
-            by_error[f"{summary.status}: {summary.error}"].append(job.folder)
+            by_error[f"{summary.status}: {summary.error}"].append(name)
     for error, names in by_error.items():
         others = f" and {len(names) - 4} more" if len(names) > 4 else ""
         print(f"rlrun: {'; '.join(names[:4])}{others} {error}", file=sys.stderr)
@@ -107,7 +111,7 @@ def _figure_rows(episodes: int, figures: Figures) -> dict[str, str]:
     }
 
 
-def _say_rows(rows: dict[str, str]) -> None:
+def say_rows(rows: dict[str, str]) -> None:
     width = max(map(len, rows))
     say("\n" + "\n".join(f"{name:<{width}}  {text}" for name, text in rows.items()))
 

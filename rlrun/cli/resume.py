@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from rlrun.cli import closing, overrides
-from rlrun.cli.folders import SWEEP_FILE
+from rlrun.cli import closing, overrides, tune
+from rlrun.cli.folders import STUDY_FILE, SWEEP_FILE
 from rlrun.cli.launch import Training
 from rlrun.cli.resolver import flattened, nested
 from rlrun.cli.saved import CONFIG_FILE, SavedRun, add_changes, open_run, read_changes
@@ -35,9 +35,13 @@ CHANGEABLE = (*LIMITS, "workers", "checkpoint.every_seconds", "checkpoint.max_ti
 def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser("rlrun resume", description="Go on with a run or a sweep.")
     parser.add_argument("folder", type=Path, metavar="DIR", help="the run's or the sweep's folder")
-    parser.add_argument("changes", nargs="*", metavar="KEY=VALUE", help=", ".join(CHANGEABLE))
+    keys = f"{', '.join(CHANGEABLE)}; for a search of rlrun tune, trials and workers"
+    parser.add_argument("changes", nargs="*", metavar="KEY=VALUE", help=keys)
     typed = parser.parse_args(arguments)
-    root, changes = typed.folder.expanduser(), _changes(typed.changes)
+    root = typed.folder.expanduser()
+    if (root / STUDY_FILE).is_file():
+        return tune.resume(root, typed.changes)
+    changes = _changes(typed.changes)
     index = _sweep_index(root)
     folders = [root / job.folder for job in index.jobs] if index else [root]
     runs = [open_run(folder, changes) for folder in folders]
@@ -78,9 +82,9 @@ def _sweep_index(root: Path) -> SweepIndex | None:
 
 
 def _resume(runs: Sequence[SavedRun], changes: Flat, fused: bool, stop: Stop) -> list[Summary]:
-    summaries = {run.folder: _last_summary(run) for run in runs}
+    summaries = {run.folder: last_summary(run.folder, run.settings.seed) for run in runs}
     pending = [run for run in runs if not _has_ended(run, summaries[run.folder])]
-    saved = {run.folder: _checkpoint(run) for run in pending if (run.folder / LATEST).exists()}
+    saved = {run.folder: checkpoint_of(run) for run in pending if (run.folder / LATEST).exists()}
     if "total_steps" in changes:
         _refuse_going_back(runs, summaries)
     tasks = _checked_tasks(runs)
@@ -109,11 +113,11 @@ def _resume(runs: Sequence[SavedRun], changes: Flat, fused: bool, stop: Stop) ->
     return list(summaries.values())
 
 
-def _last_summary(run: SavedRun) -> Summary:
+def last_summary(folder: Path, seed: int) -> Summary:
     try:
-        return Summary.read(run.folder)
+        return Summary.read(folder)
     except (OSError, ValueError):  # it never started; or else its checkpoint knows better
-        return Summary("running", run.settings.seed)
+        return Summary("running", seed)
 
 
 def _has_ended(run: SavedRun, summary: Summary) -> bool:
@@ -125,7 +129,7 @@ def _has_ended(run: SavedRun, summary: Summary) -> bool:
     return summary.status == "diverged" or (summary.status == "finished" and finished)
 
 
-def _checkpoint(run: SavedRun) -> Checkpoint:
+def checkpoint_of(run: SavedRun) -> Checkpoint:
     """Once it is known to be whole, and to belong with the run's config and records."""
     saved = Checkpoint.open(run.folder / LATEST)
     saved.arrays()

@@ -24,7 +24,7 @@ BAND_POINTS = 100
 def publish(index: SweepIndex, summaries: Sequence[Summary], root: Path) -> str:
     """Returns where the results are, or why they are not there."""
     rows = ranking.rank(
-        ranking.Outcome(job.env, job.labels, job.command, summary, _returns(root / job.folder))
+        ranking.Outcome(job.env, job.labels, job.command, summary, returns_of(root / job.folder))
         for job, summary in zip(index.jobs, summaries, strict=True)
     )
     for env, group in ranking.by_env(rows).items():
@@ -66,7 +66,7 @@ def show_ranking(env: str, rows: Sequence[ranking.Row], keys: Sequence[str]) -> 
         say(f"Repeat the best: {rows[0].command}")
 
 
-def _returns(folder: Path) -> Curve | None:
+def returns_of(folder: Path) -> Curve | None:
     try:
         return training_returns(read_episodes(folder))
     except Refusal:  # the job never started

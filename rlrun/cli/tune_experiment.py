@@ -1,0 +1,65 @@
+"""A search's winner as an experiment file, and the command that trains it."""
+
+import shlex
+from pathlib import Path
+
+from omegaconf import OmegaConf
+
+from rlrun.cli import files, schema
+from rlrun.cli.layers import SECTION_GROUPS
+from rlrun.cli.overrides import parse, quoted
+from rlrun.cli.resolver import Resolved, nested
+from rlrun.cli.tune_space import Space
+from rlrun.records.files import replacing
+
+NOT_OF_THE_RECIPE = ("seed", "workers")
+
+
+def write_experiment(space: Space, winner: Resolved, root: Path, name: str, about: str) -> str:
+    """Returns the command. The file needs no preset and no other experiment: it holds all that
+    sets the winner apart from its groups' files. One that is there already is left as it is."""
+    groups = {group: winner.stack.choices.get(group) for group in SECTION_GROUPS}
+    lines = [f"{group}={quoted(option)}" for group, option in groups.items() if option]
+    lines += ["preset=null", f"env.id={quoted(winner.values['env.id'])}"]
+    plain = space.composer.resolver.resolve([parse(line) for line in lines])
+
+    values = {key: value for key, value in winner.values.items() if key not in NOT_OF_THE_RECIPE}
+    named = {".".join(key.split(".")[:2]) for key in space.keys}
+    named |= set() if groups["env"] else {"env.id"}
+    changed = {k: v for k, v in values.items() if k in named or v != plain.values.get(k)}
+    # Where the critic's rate followed the actor's, it goes on doing so.
+    rate = "optimizer.critic_lr"
+    if schema.check_values(winner.values | {rate: None})[rate] == winner.values[rate]:
+        changed.pop(rate, None)
+    else:
+        changed[rate] = winner.values[rate]
+
+    defaults = [{f"override /{group}": option} for group, option in groups.items() if option]
+    sections = {key: content for key, content in nested(changed).items() if content != {}}
+    recipe = {"defaults": [*defaults, {"override /preset": None}], **sections}
+    file = root / "experiment" / f"{name}.yaml"
+    if not file.exists():
+        file.parent.mkdir(exist_ok=True)
+        with replacing(file) as draft:
+            text = OmegaConf.to_yaml(recipe).replace("${", r"\${")
+            draft.write_text(f"# @package _global_\n# {about}\n{text}", encoding="utf-8")
+
+    # A file's mapping is merged into that of the group's file, so it cannot remove an entry.
+    removed = [
+        f"~{key}.{entry}"
+        for key, mapping in changed.items()
+        if mapping and isinstance(mapping, dict)
+        for entry in plain.values.get(key, {})
+        if entry not in mapping
+    ]
+    command = ["rlrun", "--config-dir", root.as_posix(), f"experiment={name}"]
+    return shlex.join([*command, *_search_path(plain), *removed])
+
+
+def _search_path(job: Resolved) -> list[str]:
+    """An override that finds the user's own group files, as there is only one --config-dir."""
+    found = [layer.file for layer in job.stack.layers if isinstance(layer.file, Path)]
+    own = [file for file in found if not file.is_relative_to(files.CONF)]
+    groups = [next(p for p in file.parents if p.name in SECTION_GROUPS) for file in own]
+    places = dict.fromkeys(quoted(f"file://{group.parent}") for group in groups)
+    return [f"hydra.searchpath=[{','.join(places)}]"] if places else []
