@@ -12,7 +12,7 @@ from rlrun.analysis.statistics import interquartile_mean
 from rlrun.cli import closing, folders, naming
 from rlrun.cli.launch import Training
 from rlrun.cli.planning import Plan
-from rlrun.cli.progress import Display
+from rlrun.cli.progress import PLAIN_STAGES, Display
 from rlrun.cli.resume import checkpoint_of, last_summary
 from rlrun.cli.saved import SavedRun
 from rlrun.cli.standings import returns_of
@@ -164,7 +164,8 @@ class Search:
         chunks = self.packer.pack(members, stage, pending, saved)
         training = Training([jobs[folder] for folder in pending], chunks, self.stop)
         training.display = Display([_until(jobs[folder], pauses[folder]) for folder in pending])
-        training.display.notes = self.notes
+        # Each note is said once in a search, and in a log the title is line enough for a stage.
+        training.display.notes, training.display.lines = self.notes, PLAIN_STAGES
         say(title)
         with training.display:
             summaries.update(zip(pending, training.in_workers(), strict=True))
