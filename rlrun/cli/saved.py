@@ -28,7 +28,7 @@ class SavedRun:
     settings: RunSettings
 
 
-def open_run(folder: Path, changes: Mapping[str, Any] = MappingProxyType({})) -> SavedRun:
+def read_values(folder: Path, changes: Mapping[str, Any] = MappingProxyType({})) -> Flat:
     """`changes` replace the values of whole keys."""
     file = folder / CONFIG_FILE
     if (folder / SWEEP_FILE).is_file():
@@ -39,9 +39,13 @@ def open_run(folder: Path, changes: Mapping[str, Any] = MappingProxyType({})) ->
         )
     try:
         saved = dict(flattened(yaml.load(files.read_text(file), yaml.CSafeLoader), f"{file}: "))
-        values = schema.check_values(saved | read_changes(folder) | dict(changes))
+        return schema.check_values(saved | read_changes(folder) | dict(changes))
     except (yaml.YAMLError, AttributeError, KeyError, ValueError):
         raise Refusal(f"The config in {folder} is damaged. Restore it from a copy.") from None
+
+
+def open_run(folder: Path, changes: Mapping[str, Any] = MappingProxyType({})) -> SavedRun:
+    values = read_values(folder, changes)
 
     from rlrun.registry import trainer_class  # imports torch
 
