@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlrun.records.curves import Curve
+from rlrun.records.curves import NO_CURVE, Curve
 
 LAST_SHARE = 0.05  # of a run's steps, over which its last level is taken
 
@@ -56,7 +56,7 @@ def band(curves: Sequence[Curve], points: int) -> Band:
 
     Each curve counts for as long as it lasts.
     """
-    longest = max((curve.steps for curve in curves), key=lambda steps: steps.max(initial=0))
+    longest = max((c.steps for c in (NO_CURVE, *curves)), key=lambda steps: steps.max(initial=0))
     if len(longest) > points:
         longest = np.unique(np.linspace(0, longest[-1], points + 1)[1:].round()).astype(int)
     if not len(longest):

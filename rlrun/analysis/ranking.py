@@ -4,17 +4,18 @@ import csv
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
 from statistics import fmean, median, stdev
 
 from rlrun.analysis import bands
 from rlrun.analysis.statistics import Interval, interquartile_mean, intervals
-from rlrun.records.curves import Curve
+from rlrun.records.curves import NO_CURVE, Curve
 from rlrun.records.summary import Summary
 
 RESULTS_FILE = "results.csv"
+RETURNS = "return/train"
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,8 @@ class Outcome:
     labels: Mapping[str, str]  # the values that set its configuration apart
     command: str  # trains that configuration again
     summary: Summary
-    returns: Curve | None = None  # of its training episodes
+    curves: Mapping[str, Curve] = field(default_factory=dict)  # by TensorBoard tag
+    folder: str = ""
 
     @property
     def score(self) -> float | None:
@@ -68,13 +70,15 @@ class Row:
         runs = len(self.outcomes)
         return ", ".join(f"{name} ({count} of {runs})" for name, count in counts.most_common())
 
-    def band(self, points: int) -> bands.Band:
-        """Of the training returns. A seed that failed or is not over counts while it lasts."""
+    def band(self, tag: str, points: int) -> bands.Band:
+        """Each seed counts while it lasts, but one that was done early keeps its last return."""
         until = max(outcome.summary.steps for outcome in self.outcomes)
         curves = [
-            bands.held(o.returns, until) if o.summary.status == "finished" else o.returns
-            for o in self.outcomes
-            if o.returns
+            bands.held(curve, until)
+            if outcome.summary.status == "finished" and tag.startswith("return/")
+            else curve
+            for outcome in self.outcomes
+            if (curve := outcome.curves.get(tag))
         ]
         return bands.band(curves, points)
 
@@ -129,7 +133,7 @@ def _row(outcomes: Sequence[Outcome], until: int) -> Row:
     finished = [o for o in outcomes if o.score is not None and o.score > -math.inf]
     returns = _scores(finished)
     failed = len(scores) - len(returns)
-    areas = [bands.area(o.returns, until) if o.returns else math.nan for o in finished]
+    areas = [bands.area(o.curves.get(RETURNS, NO_CURVE), until) for o in finished]
     # An unsolved seed is slower than any other.
     solved = [step for o in finished if (step := o.summary.solved_at_step) is not None]
     steps = solved + [math.inf] * (len(scores) - len(solved))
@@ -156,12 +160,15 @@ def _iqm(scores: Sequence[float]) -> float | None:
 
 
 def _order(row: Row) -> tuple[float, ...]:
-    """Ties, which are common where returns have a ceiling, go to the safer and the quicker."""
+    """Ties, which are common where returns have a ceiling, go to the safer and the quicker.
+    Configurations that are still training go by how they are doing."""
+    so_far = [r for o in row.outcomes if (r := o.summary.train_return_mean) is not None]
     return (
         math.inf if row.iqm is None else -row.iqm,
         row.failed / row.seeds if row.seeds else 1.0,
         math.inf if row.mean is None else -row.mean,
         math.inf if row.steps_to_solve is None else row.steps_to_solve,
+        -fmean(so_far) if so_far else math.inf,
     )
 
 

@@ -1,12 +1,12 @@
 """Folder names. They are TensorBoard's legend, so they are short and say what varies."""
 
 import re
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import count
 
 from rlrun.cli.layers import OPTIONAL_GROUPS, SECTION_GROUPS
 from rlrun.cli.resolver import Resolved
+from rlrun.wording import short_keys
 
 # Far below the 255 bytes of a name: two names and an event file must fit in Windows' 260.
 RUN_NAME_BYTES = 60
@@ -19,16 +19,6 @@ def labels(job: Resolved, keys: Collection[str]) -> dict[str, str]:
         override.key_or_group: _text(job, override.key_or_group, override.value())
         for override in job.overrides
         if override.key_or_group in keys and not override.is_delete()
-    }
-
-
-def short_keys(keys: Iterable[str]) -> dict[str, str]:
-    """Each key's last part, such as `lr`, or the whole key where that would be unclear."""
-    endings = {key: key.rpartition(".")[2] for key in keys}
-    uses = Counter(endings.values())
-    return {
-        key: key if uses[end] > 1 or end in ("id", "_target_") or end.isdigit() else end
-        for key, end in endings.items()
     }
 
 

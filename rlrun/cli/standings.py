@@ -15,6 +15,7 @@ from rlrun.records.events import write_band
 from rlrun.records.files import replacing
 from rlrun.records.summary import Summary
 from rlrun.records.sweep import SweepIndex
+from rlrun.wording import short_keys
 
 TABLE_ROWS = 20  # for each env; results.csv has them all
 MEANS_FOLDER = "_mean"  # no job's name starts so, and TensorBoard lists it first
@@ -42,7 +43,7 @@ def publish(index: SweepIndex, summaries: Sequence[Summary], root: Path) -> str:
 
 
 def show_ranking(env: str, rows: Sequence[ranking.Row], keys: Sequence[str]) -> None:
-    names, shown = naming.short_keys(keys), rows[:TABLE_ROWS]
+    names, shown = short_keys(keys), rows[:TABLE_ROWS]
     table = Table(
         Column("rank", justify="right"),
         *(Column(names[key], overflow="fold") for key in keys),
@@ -66,11 +67,11 @@ def show_ranking(env: str, rows: Sequence[ranking.Row], keys: Sequence[str]) -> 
         say(f"Repeat the best: {rows[0].command}")
 
 
-def returns_of(folder: Path) -> Curve | None:
+def returns_of(folder: Path) -> dict[str, Curve]:
     try:
-        return training_returns(read_episodes(folder))
+        return {ranking.RETURNS: training_returns(read_episodes(folder))}
     except Refusal:  # the job never started
-        return None
+        return {}
 
 
 def _write_means(index: SweepIndex, rows: Sequence[ranking.Row], folder: Path) -> None:
@@ -81,6 +82,6 @@ def _write_means(index: SweepIndex, rows: Sequence[ranking.Row], folder: Path) -
     names = naming.folder_names([job.labels for job in jobs.values()], index.keys)
     for key, name in zip(jobs, names, strict=True):
         row = by_labels[key]
-        if len(row.outcomes) > 1 and len((band := row.band(BAND_POINTS)).steps):
+        if len(row.outcomes) > 1 and len((band := row.band(ranking.RETURNS, BAND_POINTS)).steps):
             trained = sum(outcome.summary.steps for outcome in row.outcomes)
             write_band(folder / name, trained, zip(*(part.tolist() for part in band), strict=True))

@@ -1,9 +1,10 @@
 """Reads a run's scalars and episodes, also while it trains or after it was killed."""
 
 import io
+import re
 import struct
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -24,6 +25,9 @@ class Curve(NamedTuple):
     values: np.ndarray
 
 
+NO_CURVE = Curve(np.zeros(0, int), np.zeros(0))
+
+
 class Curves(dict[str, Curve]):
     """A curve for each scalar tag. `episodes` has a row of `EPISODE` for each training episode."""
 
@@ -32,13 +36,15 @@ class Curves(dict[str, Curve]):
         self.episodes = episodes
 
     @classmethod
-    def read(cls, folder: Path) -> Self:
+    def read(cls, folder: Path, tags: Collection[str] = ()) -> Self:
+        """Naming `tags` is quicker than reading them all."""
         steps, values = defaultdict(list), defaultdict(list)
-        for event in _events(_content(folder / EVENTS_FILE)):
+        for event in _events(_content(folder / EVENTS_FILE), tags):
             for value in event.summary.value:
-                if value.HasField("simple_value"):
-                    steps[value.tag].append(event.step)
-                    values[value.tag].append(value.simple_value)
+                tag = value.tag
+                if (not tags or tag in tags) and value.HasField("simple_value"):
+                    steps[tag].append(event.step)
+                    values[tag].append(value.simple_value)
         curves = {tag: Curve(np.array(steps[tag]), np.array(values[tag])) for tag in sorted(steps)}
         return cls(curves, read_episodes(folder))
 
@@ -64,13 +70,14 @@ def _content(file: Path) -> bytes:
         ) from None
 
 
-def _events(content: bytes) -> Iterator[Event]:
-    """Up to the first record that is not whole."""
+def _events(content: bytes, tags: Collection[str]) -> Iterator[Event]:
+    """Those that mention any of the tags, up to the first record that is not whole."""
+    mentions = re.compile("|".join(map(re.escape, tags)).encode()).search
     start = HEADER_BYTES
     while start < len(content):
         end = start + struct.unpack_from("<Q", content, start - HEADER_BYTES)[0]
-        record = content[start:end]
-        if checksum(record) != content[end : end + CHECKSUM_BYTES]:
-            return
-        yield Event.FromString(record)
+        if mentions(record := content[start:end]):
+            if checksum(record) != content[end : end + CHECKSUM_BYTES]:
+                return
+            yield Event.FromString(record)
         start = end + CHECKSUM_BYTES + HEADER_BYTES

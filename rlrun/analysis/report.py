@@ -1,0 +1,141 @@
+"""Puts a report together: for each env, its ranking, figures, diagnoses, settings and runs."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations, count
+
+from markupsafe import Markup
+from matplotlib.figure import Figure
+
+from rlrun.analysis import figures, figures_swept, ranking, verdict
+from rlrun.analysis.canvas import COLUMN_INCHES, colour, styled, to_svg
+from rlrun.analysis.pages import render
+from rlrun.analysis.ranking import Outcome, Row
+from rlrun.records.summary import Diagnosis
+from rlrun.wording import counted, number, short_keys
+
+PLOTTED_KEYS, MAPPED_KEYS = 6, 3
+
+BANDS = "Lines are means over seeds. Bands are one standard deviation, cut at the extreme seeds."
+RANKING = "Dots are seeds. The black mark is their IQM, and the bar its 95% interval."
+AGAINST = "IQM, with seeds as dots and 95% intervals as bars. A cross: too many seeds failed."
+HEAT = "IQM of the final return. Where other values vary too, each cell shows its best."
+
+
+@dataclass(frozen=True)
+class Configuration:
+    settings: Mapping[str, str]  # all of them but the seed
+    outcomes: Sequence[Outcome]
+
+
+@dataclass(frozen=True)
+class Picture:
+    part: str  # of the page
+    file: str
+    caption: str
+    svg: str
+    narrow: bool
+
+    @property
+    def inline(self) -> Markup:
+        """Matplotlib has escaped all text."""
+        return Markup(self.svg[self.svg.index("<svg") :])
+
+
+@dataclass(frozen=True)
+class Report:
+    page: str
+    figures: dict[str, str]  # SVG, by file name
+    contents: str  # in a line
+
+
+def build(
+    configurations: Sequence[Configuration], notes: Sequence[str], sources: Sequence[str], by: str
+) -> Report:
+    """`notes` are for the reader, and `by` is named in each file as what made it."""
+    outcomes = [outcome for each in configurations for outcome in each.outcomes]
+    settings = {each.outcomes[0].folder: each.settings for each in configurations}
+    envs = ranking.by_env(ranking.rank(outcomes))
+    envs = dict(sorted(envs.items(), key=lambda item: -sum(len(r.outcomes) for r in item[1])))
+    taken: set[str] = set()
+    sections, files = [], {}
+    with styled():
+        for env, rows in envs.items():
+            keys = list(dict.fromkeys(key for row in rows for key in row.labels))
+            short, stem = short_keys(keys), _unique(env, taken)
+            names = {row.rank: _name(row, short) for row in rows}
+            pictures = []
+            for part, name, caption, figure in _figures(rows, names, short):
+                if figure:
+                    file = f"{_unique(f'{stem}-{name}', taken)}.svg"
+                    files[file] = svg = to_svg(figure, file, by)
+                    narrow = figure.get_figwidth() <= COLUMN_INCHES
+                    pictures.append(Picture(part, file, caption, svg, narrow))
+            sections.append(
+                {"env": env, "id": stem, "rows": rows, "short": short, "names": names}
+                | {"pictures": pictures, "cells": verdict.cells(rows)}
+                | {"remarks": list(verdict.remarks(rows)), "troubles": list(_troubles(rows))}
+                | _compared([settings[row.outcomes[0].folder] for row in rows])
+            )
+    contents = (
+        f"{counted(len(outcomes), 'run')} of {counted(len(configurations), 'configuration')}"
+        f" on {counted(len(envs), 'env')}"
+    )
+    values = {"sections": sections, "notes": notes, "sources": sources, "contents": contents}
+    helpers = {"headings": verdict.HEADINGS, "colour": colour, "number": number, "counted": counted}
+    return Report(render("report.html", values | helpers | {"by": by}), files, contents)
+
+
+def _name(row: Row, short: Mapping[str, str]) -> str:
+    parts = [text if k == "algo" else f"{short[k]}={text}" for k, text in row.labels.items()]
+    return ", ".join(parts) or "default"
+
+
+def _unique(text: str, taken: set[str]) -> str:
+    """A safe name for a file, also where case does not count."""
+    stem = re.sub(r"[^a-z0-9.]+", "-", text.lower())[:80].strip("-.") or "env"
+    name = next(n for i in count(1) if (n := stem if i == 1 else f"{stem}-{i}") not in taken)
+    taken.add(name)
+    return name
+
+
+def _figures(
+    rows: Sequence[Row], names: Mapping[int, str], short: Mapping[str, str]
+) -> Iterator[tuple[str, str, str, Figure | None]]:
+    """The part of the page, a name, a caption, and the figure if there is anything to draw."""
+    yield "Learning curves", "returns", BANDS, figures.curves(rows, names, figures.LEARNING)
+    if sum(row.seeds for row in rows) > 1:
+        yield "Final returns", "ranking", RANKING, figures.ranking(rows, names)
+    scored = [row for row in rows if row.iqm is not None]
+    sizes = {key: len(figures_swept.tried(rows, key)) for key in short}
+    keys = [key for key in short if sizes[key] > 1 and figures_swept.tried(scored, key)]
+    for key in keys[:PLOTTED_KEYS]:
+        yield "Swept values", f"by-{short[key]}", AGAINST, figures_swept.against(rows, key, short)
+    for pair in combinations(keys[:MAPPED_KEYS], 2):
+        down, across = sorted(pair, key=sizes.__getitem__)
+        name = f"by-{short[across]}-and-{short[down]}"
+        yield "Swept values", name, HEAT, figures_swept.heat_map(rows, across, down)
+    yield "TD deltas", "td-deltas", BANDS, figures.curves(rows, names, figures.DELTAS)
+    yield "Gradient norms", "gradient-norms", BANDS, figures.curves(rows, names, figures.NORMS)
+
+
+def _troubles(rows: Sequence[Row]) -> Iterator[tuple[Row, list[tuple[int, Diagnosis]]]]:
+    """For each configuration and each thing that went wrong in it, the seeds that show it."""
+    for row in rows:
+        by_name = defaultdict(list)
+        for summary in (outcome.summary for outcome in row.outcomes):
+            errors = [Diagnosis(summary.status, summary.error, "")] if summary.error else []
+            for found in errors + summary.diagnoses:
+                by_name[found.name].append((summary.seed, found))
+        yield from ((row, seeds) for seeds in by_name.values())
+
+
+def _compared(settings: Sequence[Mapping[str, str]]) -> dict[str, object]:
+    keys = dict.fromkeys(key for each in settings for key in each)
+    columns = {key: [each.get(key, "-") for each in settings] for key in keys}
+    return {
+        "shared": {key: texts[0] for key, texts in columns.items() if len(set(texts)) == 1},
+        "differing": {key: texts for key, texts in columns.items() if len(set(texts)) > 1},
+    }
