@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from optuna.distributions import FloatDistribution
+from optuna.distributions import FloatDistribution, IntDistribution
 from optuna.trial import FrozenTrial
 from rich.table import Column, Table
 
@@ -147,9 +147,9 @@ def _verdict(rows: Sequence[ranking.Row]) -> Iterator[str]:
 
 def _edges(space: Space, winner: FrozenTrial) -> Iterator[str]:
     for axis in space.axes:
-        if isinstance(interval := axis.distribution, FloatDistribution) and axis.values is None:
+        if isinstance(interval := axis.distribution, FloatDistribution | IntDistribution):
             values = (interval.low, winner.params[axis.key], interval.high)
             low, best, high = map(math.log, values) if interval.log else values
             if min(best - low, high - best) < EDGE * (high - low):
                 end = "lower" if best - low < high - best else "upper"
-                yield f"The best {axis.key} is near the {end} end of its interval."
+                yield f"The best {axis.key} is near the {end} end of its range."

@@ -53,13 +53,16 @@ def write_experiment(space: Space, winner: Resolved, root: Path, name: str, abou
         if entry not in mapping
     ]
     command = ["rlrun", "--config-dir", root.as_posix(), f"experiment={name}"]
-    return shlex.join([*command, *_search_path(plain), *removed])
+    return shlex.join([*command, *_search_path(space, plain), *removed])
 
 
-def _search_path(job: Resolved) -> list[str]:
+def _search_path(space: Space, job: Resolved) -> list[str]:
     """An override that finds the user's own group files, as there is only one --config-dir."""
-    found = [layer.file for layer in job.stack.layers if isinstance(layer.file, Path)]
-    own = [file for file in found if not file.is_relative_to(files.CONF)]
-    groups = [next(p for p in file.parents if p.name in SECTION_GROUPS) for file in own]
-    places = dict.fromkeys(quoted(f"file://{group.parent}") for group in groups)
+    used = [layer.file for layer in job.stack.layers if isinstance(layer.file, Path)]
+    own = [file for file in used if not file.is_relative_to(files.CONF)]
+    places = [
+        quoted(source.full_path())
+        for source in space.composer.resolver.catalog.sources
+        if any(file.is_relative_to(source.path) for file in own)
+    ]
     return [f"hydra.searchpath=[{','.join(places)}]"] if places else []

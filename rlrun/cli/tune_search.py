@@ -56,6 +56,7 @@ class Search:
         grid = space.grid(self.request.trials)
         while study.running() or study.ask(distributions, space.lines, space.seed, grid):
             batch = {trial.number: self._set_up(trial) for trial in study.running()}
+            self.index.write(self.root)
             for stage in self.request.stages:
                 due = [t.number for t in study.running() if stage not in t.intermediate_values]
                 if due:
@@ -120,9 +121,8 @@ class Search:
         names = naming.job_names([plan.resolved for plan in planned], [*self.space.keys, "seed"])
         paths = [self.root / f"{trial.number:03},{name}" for name in names]
         plans = dict(zip(paths, planned, strict=True))
-        jobs = {job.folder: job for job in [*self.index.jobs, *self._list(plans).jobs]}
-        self.index = replace(self.index, jobs=list(jobs.values()))
-        self.index.write(self.root)
+        listed = {job.folder for job in self.index.jobs}
+        self.index.jobs.extend(job for job in self._list(plans).jobs if job.folder not in listed)
         return plans
 
     def _list(self, plans: Plans) -> SweepIndex:

@@ -111,14 +111,16 @@ class Space:
     def _check(self) -> tuple[list[Plan], float]:
         """Plan the corners and the edges that leave them. Those plans, and about how many
         structures the space holds."""
+        corners = self._corners()
         edges = {
             axis.key: [
                 [tuple(self.lines({**corner, axis.key: value})) for value in axis.probes]
-                for corner in self._corners()
+                for corner in corners
             ]
             for axis in self.axes
         }
-        points = list(dict.fromkeys(p for each in edges.values() for edge in each for p in edge))
+        points = dict.fromkeys(tuple(self.lines(corner)) for corner in corners)
+        points |= dict.fromkeys(point for each in edges.values() for edge in each for point in edge)
         try:
             jobs = [self.resolve(point) for point in points]
             refuse_unused(jobs)

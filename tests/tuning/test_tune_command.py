@@ -15,6 +15,7 @@ from support import quick
 from rlrun.cli import resume, train, tune
 from rlrun.cli.progress import Display
 from rlrun.cli.saved import open_run
+from rlrun.cli.tune_space import Space
 from rlrun.errors import Refusal
 from rlrun.records.checkpoint import LATEST, Checkpoint
 from rlrun.records.summary import Summary
@@ -124,6 +125,19 @@ def test_a_trial_that_diverges_loses_and_the_status_says_so(stop, tmp_path, caps
     assert "trial 1: optimizer.lr=0.001" in printed.out
     assert "000,lr=1e+30,seed=0; 000,lr=1e+30,seed=1 diverged" in printed.err
     assert (tmp_path / "out/experiment/best_of_2.yaml").is_file()
+
+
+def test_a_combination_that_is_refused_late_costs_only_its_trial(stop, monkeypatch, capsys):
+    def plan(space, lines, seeds, usual=Space.plan):
+        if "optimizer.lr=0.1" in lines:
+            raise Refusal("It does not fit.")
+        return usual(space, lines, seeds)
+
+    monkeypatch.setattr(Space, "plan", plan)
+    assert tune.main([*SIZES, *quick("a2c"), "optimizer.lr=0.1,0.001", "--no-early-stop"]) == 1
+    printed = capsys.readouterr().out
+    assert "Trial 0 cannot be trained: It does not fit." in printed
+    assert "trial 1: optimizer.lr=0.001" in printed
 
 
 def test_a_broken_env_halts_the_search_and_a_changed_config_is_refused(stop, tmp_path, capsys):
