@@ -1,12 +1,13 @@
 """Reads a run's scalars and episodes, also while it trains or after it was killed."""
 
 import io
+import os
 import re
 import struct
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import BinaryIO, NamedTuple, Self
 
 import numpy as np
 from tensorboard.compat.proto.event_pb2 import Event
@@ -18,6 +19,7 @@ from rlrun.records.writer import EPISODES_FILE, EVENTS_FILE
 EPISODE = np.dtype([("step", "i8"), ("episode", "i8"), ("return", "f8"), ("length", "i8")])
 # A record: its length, that length's checksum, the event, and the event's checksum.
 HEADER_BYTES, CHECKSUM_BYTES = 12, 4
+BLOCK_BYTES = 2**18
 
 
 class Curve(NamedTuple):
@@ -39,7 +41,7 @@ class Curves(dict[str, Curve]):
     def read(cls, folder: Path, tags: Collection[str] = ()) -> Self:
         """Naming `tags` is quicker than reading them all."""
         steps, values = defaultdict(list), defaultdict(list)
-        for event in _events(_content(folder / EVENTS_FILE), tags):
+        for event in stream_events(folder, tags):
             for value in event.summary.value:
                 tag = value.tag
                 if (not tags or tag in tags) and value.HasField("simple_value"):
@@ -50,34 +52,45 @@ class Curves(dict[str, Curve]):
 
 
 def read_episodes(folder: Path) -> np.ndarray:
-    content = _content(folder / EPISODES_FILE)
-    rows = content[content.find(b"\n") + 1 : content.rfind(b"\n") + 1]  # whole, below the header
-    if not rows:
-        return np.zeros(0, EPISODE)
-    try:
-        return np.loadtxt(io.BytesIO(rows), EPISODE, delimiter=",", ndmin=1)
-    except ValueError:
-        raise Refusal(f"{folder / EPISODES_FILE} is damaged. Restore it from a copy.") from None
+    return np.concatenate([np.zeros(0, EPISODE), *stream_episodes(folder)])
 
 
-def _content(file: Path) -> bytes:
+def stream_episodes(folder: Path) -> Iterator[np.ndarray]:
+    """The whole rows below the header, a block at a time."""
+    with _opened(folder / EPISODES_FILE) as file:
+        if not file.readline().endswith(b"\n"):
+            return
+        while block := file.read(BLOCK_BYTES) + file.readline():
+            try:
+                if rows := block[: block.rfind(b"\n") + 1]:
+                    yield np.loadtxt(io.BytesIO(rows), EPISODE, delimiter=",", ndmin=1)
+            except ValueError:
+                raise Refusal(f"{file.name} is damaged. Restore it from a copy.") from None
+            if rows != block:  # the rest of that row may be on its way
+                return
+
+
+def stream_events(folder: Path, tags: Collection[str]) -> Iterator[Event]:
+    """Those that mention any of the tags, up to the first record that is not whole."""
+    mentions = re.compile("|".join(map(re.escape, tags)).encode()).search
+    with _opened(folder / EVENTS_FILE) as file:
+        read, left = file.read, os.fstat(file.fileno()).st_size
+        while len(header := read(HEADER_BYTES)) == HEADER_BYTES:
+            size = struct.unpack_from("<Q", header)[0] + CHECKSUM_BYTES
+            if (left := left - HEADER_BYTES - size) < 0:
+                return
+            if mentions(content := read(size)):
+                record = content[:-CHECKSUM_BYTES]
+                if checksum(record) != content[-CHECKSUM_BYTES:]:
+                    return
+                yield Event.FromString(record)
+
+
+def _opened(file: Path) -> BinaryIO:
     try:
-        return file.read_bytes()
+        return file.open("rb")
     except OSError as error:
         raise Refusal(
             f"Cannot read {file}: {error.strerror}. Name the folder of one run that"
             " has started; a sweep's runs are the folders inside it."
         ) from None
-
-
-def _events(content: bytes, tags: Collection[str]) -> Iterator[Event]:
-    """Those that mention any of the tags, up to the first record that is not whole."""
-    mentions = re.compile("|".join(map(re.escape, tags)).encode()).search
-    start = HEADER_BYTES
-    while start < len(content):
-        end = start + struct.unpack_from("<Q", content, start - HEADER_BYTES)[0]
-        if mentions(record := content[start:end]):
-            if checksum(record) != content[end : end + CHECKSUM_BYTES]:
-                return
-            yield Event.FromString(record)
-        start = end + CHECKSUM_BYTES + HEADER_BYTES
