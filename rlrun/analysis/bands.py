@@ -29,13 +29,11 @@ def averages(curve: Curve, ends: np.ndarray) -> np.ndarray:
     A point stands for the steps since the point before it, as episodes and logged points do.
     """
     knots = np.union1d(curve.steps, ends)
-    knots = knots[knots <= min(ends[-1], curve.steps.max(initial=0))]
+    knots = knots[(knots > 0) & (knots <= min(ends[-1], curve.steps.max(initial=0)))]
     heights = curve.values[np.searchsorted(curve.steps, knots)]
     widths, spans = np.diff(knots, prepend=0), np.searchsorted(ends, knots)
-    with np.errstate(invalid="ignore"):
-        return np.bincount(spans, widths * heights, len(ends)) / np.bincount(
-            spans, widths, len(ends)
-        )
+    totals, covered = (np.bincount(spans, x, len(ends)) for x in (widths * heights, widths))
+    return totals / np.where(covered, covered, np.nan)
 
 
 def held(curve: Curve, until: int) -> Curve:

@@ -11,7 +11,9 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
 
@@ -61,7 +63,7 @@ def styled() -> Iterator[None]:
 
 
 def canvas(width: float, height: float, panels: int = 1) -> tuple[Figure, list[Axes]]:
-    figure = Figure((width, height), layout="constrained")
+    figure = Figure((width, height), dpi=72, layout="constrained")
     return figure, list(figure.subplots(1, panels, squeeze=False)[0])
 
 
@@ -100,6 +102,10 @@ def plain_ticks(axis: Axis) -> None:
 
 def to_svg(figure: Figure, name: str, creator: str) -> str:
     """The same bytes each time. The name keeps its ids apart from those of others on a page."""
+    # Laid out once here, as saving would draw the whole figure twice to do it.
+    FigureCanvasSVG(figure)
+    ConstrainedLayoutEngine().execute(figure)
+    figure.set_layout_engine(None)
     text = io.StringIO()
     with matplotlib.rc_context({"svg.hashsalt": name}):
         figure.savefig(text, format="svg", metadata={"Date": None, "Creator": creator})

@@ -29,7 +29,7 @@ from rlrun.analysis.canvas import (
 from rlrun.analysis.ranking import RETURNS, Row
 
 POINTS, GREY_POINTS = 60, 30
-RANKED_ROWS = 20
+RANKED_ROWS = 12
 
 
 class Panel(NamedTuple):
@@ -107,11 +107,11 @@ def _scale(ax: Axes, lines: Sequence[np.ndarray]) -> None:
 
 def ranking(rows: Sequence[Row], names: Mapping[int, str]) -> Figure | None:
     """Each seed's final return, with the IQM and its interval."""
-    rows = [row for row in rows if row.seeds][:RANKED_ROWS]
-    if not any(row.mean is not None for row in rows):
-        return None
-    figure, (ax,) = canvas(PAGE_INCHES, 0.6 + 0.22 * len(rows))
     returns = [score for row in rows for score in row.scores if math.isfinite(score)]
+    if not returns:
+        return None
+    rows = [row for row in rows if row.seeds][:RANKED_ROWS]
+    figure, (ax,) = canvas(PAGE_INCHES, 0.6 + 0.22 * len(rows))
     margin = 0.04 * (max(returns) - min(returns)) or 1
     left = min(returns) - margin
     for place, row in enumerate(rows):

@@ -48,18 +48,19 @@ def against(rows: Sequence[Row], key: str, short: Mapping[str, str]) -> Figure:
         lines[", ".join(f"{short[k]}={t}" for k, t in row.labels.items() if k != key)].append(row)
     figure, (ax,) = canvas(COLUMN_INCHES, 2.2)
     places, numeric = _places(ax, tried(rows, key))
+    handles, names = [], []
     if len(lines) > len(LINES):
-        lines = {"the best at each value": list(_best(rows, [key]).values())}
+        lines = {"the best": list(_best(rows, [key]).values())}
         dots = [(places[row.labels[key]], row.iqm) for row in rows if row.iqm is not None]
-        ax.plot(*np.transpose(dots), "o", color=GREY, markeredgewidth=0)
-    handles = []
+        handles += ax.plot(*np.transpose(dots), "o", color=GREY, markeredgewidth=0)
+        names.append("a configuration")
     for number, (members, style) in enumerate(zip(lines.values(), LINES, strict=False)):
         aside = 0.06 * (number - (len(lines) - 1) / 2) * (len(places) <= EVEN_VALUES)
         points = [(places[row.labels[key]] + aside, row) for row in members]
         handles.append(_line(ax, points, style, numeric))
     ax.set(xlabel=fitted(key, 44), ylabel="Final return (IQM)")
     if list(lines) != [""]:
-        legend(figure, handles, [name or "others" for name in lines])
+        legend(figure, handles, names + [name or "others" for name in lines])
     return figure
 
 
@@ -122,8 +123,9 @@ def heat_map(rows: Sequence[Row], across: str, down: str) -> Figure | None:
     grid = np.full((len(ys), len(xs)), math.nan)
     if 2 * len(best) < grid.size:
         return None
-    width = COLUMN_INCHES if len(xs) <= 4 else PAGE_INCHES
-    figure, (ax,) = canvas(width, min(1.0 + 0.3 * len(ys), 4.0))
+    small = len(xs) <= 4 and max(map(len, xs + ys)) <= 8
+    width = COLUMN_INCHES if small else PAGE_INCHES
+    figure, (ax,) = canvas(width, min(max(1.0 + 0.3 * len(ys), 2.1), 4.0))
     cells = {(ys.index(y), xs.index(x)): row for (x, y), row in best.items()}
     for cell, row in cells.items():
         grid[cell] = math.nan if row.iqm is None else row.iqm

@@ -162,7 +162,8 @@ def _iqm(scores: Sequence[float]) -> float | None:
 def _order(row: Row) -> tuple[float, ...]:
     """Ties, which are common where returns have a ceiling, go to the safer and the quicker.
     Configurations that are still training go by how they are doing."""
-    so_far = [r for o in row.outcomes if (r := o.summary.train_return_mean) is not None]
+    means = (outcome.summary.train_return_mean for outcome in row.outcomes)
+    so_far = [mean for mean in means if mean is not None and math.isfinite(mean)]
     return (
         math.inf if row.iqm is None else -row.iqm,
         row.failed / row.seeds if row.seeds else 1.0,

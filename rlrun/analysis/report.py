@@ -107,7 +107,8 @@ def _figures(
     """The part of the page, a name, a caption, and the figure if there is anything to draw."""
     yield "Learning curves", "returns", BANDS, figures.curves(rows, names, figures.LEARNING)
     if sum(row.seeds for row in rows) > 1:
-        yield "Final returns", "ranking", RANKING, figures.ranking(rows, names)
+        cut = f" The first {figures.RANKED_ROWS} are shown." * (len(rows) > figures.RANKED_ROWS)
+        yield "Final returns", "ranking", RANKING + cut, figures.ranking(rows, names)
     scored = [row for row in rows if row.iqm is not None]
     sizes = {key: len(figures_swept.tried(rows, key)) for key in short}
     keys = [key for key in short if sizes[key] > 1 and figures_swept.tried(scored, key)]

@@ -5,9 +5,11 @@ import os
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from typing import get_args
 
 import yaml
 
@@ -21,17 +23,18 @@ from rlrun.cli.folders import HYDRA_FOLDER
 from rlrun.cli.naming import as_text
 from rlrun.cli.resolver import nested
 from rlrun.cli.saved import read_changes, read_values
-from rlrun.cli.schema import Flat
+from rlrun.cli.schema import Flat, field_types
 from rlrun.errors import Refusal
 from rlrun.records.curves import Curves
 from rlrun.records.events import flatten
-from rlrun.records.summary import SUMMARY_FILE, Summary
+from rlrun.records.summary import SUMMARY_FILE, Status, Summary
 from rlrun.records.sweep import SWEEP_INDEX_FILE, Listed, SweepIndex, env_name
 
 # Besides the seed, only what cannot change a run's result.
 NOT_COMPARED = ("seed", "workers", "checkpoint.every_seconds", "checkpoint.max_time_share")
 GROUP_NAMES = {"algo.name": "algo", "optimizer.name": "optimizer"}
 UNRECORDED_GROUPS = ("experiment", "network", "preset")  # only the typed overrides name them
+NUMBERS = ("seed", "steps", "train_return_mean", "eval_return_mean", "solved_at_step")
 TYPED_LABELS = 4  # beyond so many, typed keys are named only if they tell configurations apart
 
 
@@ -92,12 +95,14 @@ def _open(folder: Path) -> Found:
     job = next((jobs[real] for p in real.parents if real in (jobs := _sweep_jobs(p))), None)
     if not (file := folder / SUMMARY_FILE).exists():  # it has not started
         return Found(folder, values, typed, job, Summary("running", values["seed"]), True)
-    try:
+    with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
         summary = Summary.read(folder)
-        diagnosed = "diagnoses" in json.loads(files.read_text(file))
-    except (OSError, ValueError, KeyError, TypeError, AttributeError):
-        raise Refusal(f"Its {SUMMARY_FILE} is damaged or unreadable.") from None
-    return Found(folder, values, typed, job, summary, diagnosed)
+        diagnosed = "diagnoses" in json.loads(file.read_bytes())
+        if summary.status in get_args(Status) and all(
+            isinstance(getattr(summary, key), int | field_types(Summary)[key]) for key in NUMBERS
+        ):
+            return Found(folder, values, typed, job, summary, diagnosed)
+    raise Refusal(f"Its {SUMMARY_FILE} is damaged or unreadable.")
 
 
 @cache

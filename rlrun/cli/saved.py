@@ -40,7 +40,7 @@ def read_values(folder: Path, changes: Mapping[str, Any] = MappingProxyType({}))
     try:
         saved = dict(flattened(yaml.load(files.read_text(file), yaml.CSafeLoader), f"{file}: "))
         return schema.check_values(saved | read_changes(folder) | dict(changes))
-    except (yaml.YAMLError, AttributeError, KeyError, ValueError):
+    except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError):
         raise Refusal(f"The config in {folder} is damaged. Restore it from a copy.") from None
 
 

@@ -13,14 +13,18 @@ import pytest
 from interruptions import train_until
 from support import plan, quick, scalars
 
+from rlrun.cli.closing import close_sweep
 from rlrun.records.checkpoint import LATEST
+from rlrun.records.summary import Summary
+from rlrun.records.sweep import Listed, SweepIndex
 
 ALGOS = ("a2c", "dqn", "sac")
 
 
 @pytest.fixture(scope="module")
 def logdir(tmp_path_factory):
-    """Runs of mixed algorithms, each killed some way past its checkpoint and then resumed."""
+    """Runs of mixed algorithms, each killed some way past its checkpoint and then resumed.
+    They are also averaged as if they were a sweep's seeds."""
     root = tmp_path_factory.mktemp("logdir")
     for algo in ALGOS:
         plans = [plan(*quick(algo), "log.every_steps=8", "eval.every_steps=24")]
@@ -29,6 +33,8 @@ def logdir(tmp_path_factory):
         train_until(root / algo, plans, step=70)
         (root / algo / "0" / LATEST).write_bytes(early)
         train_until(root / algo, plans)
+    jobs = [Listed(f"{algo}/0", "Env-v0", {}, "rlrun") for algo in ALGOS]
+    close_sweep(SweepIndex([], True, jobs), [Summary.read(root / j.folder) for j in jobs], root)
     return root
 
 
@@ -47,12 +53,13 @@ def ask(logdir, request):
                     return json.load(response)
 
             deadline = time.monotonic() + 120
-            expected = {f"{algo}/0": scalars(logdir / algo / "0").keys() for algo in ALGOS}
+            runs = [f"{algo}/0" for algo in ALGOS]
+            expected = {run: scalars(logdir / run).keys() for run in [*runs, "_mean"]}
             while {
                 run: tags.keys() for run, tags in get("scalars/tags").items()
             } != expected or any(
                 get("scalars/scalars", run=run, tag="perf/steps_per_second")[-1][1] < 96
-                for run in expected
+                for run in runs
             ):
                 assert time.monotonic() < deadline
                 time.sleep(0.1)
@@ -68,6 +75,15 @@ def test_curves_have_one_value_per_step_and_hparams_a_row_per_run(logdir, ask):
             assert [step for _, step, _ in shown] == [step for step, _ in written]
             assert all(first[1] < second[1] for first, second in pairwise(shown))
         assert ask("histograms/histograms", run=f"{algo}/0", tag="td_delta/histogram")
+
+    categories = ask("custom_scalars/layout")["category"]
+    titles = {category["title"] for category in categories}
+    assert titles == {"Over seeds", "Returns", "TD deltas", "Gradient norms"}
+    for category in categories:
+        for tag in (t for c in category["chart"] for t in c.get("multiline", {}).get("tag", ())):
+            assert len(ask("custom_scalars/scalars", run="a2c/0", tag=tag)["tag_to_events"]) == 1
+    (config,) = ask("text/text", run="dqn/0", tag="config")
+    assert config["text"].startswith("<pre><code>") and "env.num_envs: 2\n" in config["text"]
 
     experiment = ask("hparams/experiment", request="{}")
     columns = {info["name"] for info in experiment["hparamInfos"]}

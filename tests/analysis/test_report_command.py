@@ -1,0 +1,118 @@
+"""`rlrun report`: which runs it takes, how it groups them, and which files it touches."""
+
+import json
+import shutil
+from xml.etree import ElementTree
+
+import pytest
+from fake_runs import OLD_SWEEP, fake_run
+
+from rlrun.cli import report
+from rlrun.cli.gathering import gather
+from rlrun.errors import Refusal
+
+
+def groups(*roots):
+    """[(labels, seeds)], and the notes."""
+    configurations, notes = gather(roots)
+    found = [
+        (each.outcomes[0].labels, [outcome.summary.seed for outcome in each.outcomes])
+        for each in configurations
+    ]
+    return found, notes
+
+
+def test_an_old_sweep_is_reported_without_torch(rlrun, tmp_path):
+    result = rlrun("report", OLD_SWEEP, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert result.returncode == 0, result.stderr
+    assert "torch" not in {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert "10 runs of 10 configurations on 2 envs" in result.stdout
+    files = list((tmp_path / "report-figures").iterdir())
+    assert len(files) == 10
+    assert all(ElementTree.parse(file).getroot().tag.endswith("svg") for file in files)
+
+
+def test_only_runs_that_differ_in_seed_alone_are_grouped(tmp_path):
+    fake_run(tmp_path / "a", 1, seed=0)
+    fake_run(tmp_path / "b/deeper", 1, seed=1, typed={"workers": 3})
+    fake_run(tmp_path / "c", 1, seed=2, typed={"network.kwargs": {"depth": 2}})
+    fake_run(tmp_path / "d", 1, seed=3)
+    (tmp_path / "d/resumed.json").write_text('{"total_steps": 500}')
+    assert groups(tmp_path) == (
+        [
+            ({"total_steps": "96"}, [0, 1]),
+            ({"total_steps": "96", "network.kwargs.depth": "2"}, [2]),
+            ({"total_steps": "500"}, [3]),
+        ],
+        [],
+    )
+
+
+def test_a_run_counts_once_and_so_does_a_seed(tmp_path):
+    fake_run(tmp_path / "runs/cut", "interrupted")
+    fake_run(tmp_path / "runs/whole", 5)
+    (tmp_path / "runs/loop").symlink_to(tmp_path / "runs")
+    found, (note,) = groups(tmp_path / "runs/whole", tmp_path, tmp_path / "runs")
+    assert found == [({"algo": "ppo"}, [0])]
+    assert note.startswith(f"Left out {tmp_path / 'runs/cut'}:")
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "kept", "notes"),
+    [
+        (".hydra/config.yaml", b"{", False, 1),
+        (".hydra/config.yaml", b"model: resnet", False, 1),
+        (".hydra/overrides.yaml", b"3", True, 0),
+        ("resumed.json", b"[]", False, 1),
+        ("summary.json", b"", False, 1),
+        ("summary.json", b"[]", False, 1),
+        ("summary.json", {"eval_return_mean": "high"}, False, 1),
+        ("summary.json", {"status": "lost"}, False, 1),
+        ("summary.json", {"train_return_mean": float("nan")}, True, 0),
+        ("episodes.csv", b"step\n1,2\nx\n", True, 1),
+        ("episodes.csv", None, True, 1),
+        ("events.out.tfevents.rlrun", b"\xff" * 99, True, 0),
+        ("events.out.tfevents.rlrun", b"\0" * 99, True, 0),
+    ],
+)
+def test_a_damaged_run_does_not_stop_the_others(tmp_path, file, content, kept, notes):
+    for seed in (0, 1):
+        fake_run(tmp_path / str(seed), 1, seed)
+    path = tmp_path / "1" / file
+    if isinstance(content, dict):
+        content = json.dumps(json.loads(path.read_text()) | content).encode()
+    path.unlink() if content is None else path.write_bytes(content)
+    ((_, seeds),), written = groups(tmp_path)
+    assert (seeds, len(written)) == ([0, 1] if kept else [0], notes)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["nowhere"], "nowhere is not a folder"),
+        (["empty"], "no run to report in empty"),
+        (["run", "--out", "run/summary.json"], "ends in .html"),
+        (["run", "--out", "mine.html"], "rlrun report did not write it"),
+        (["run", "--out", "mine.html/r.html"], "Cannot write"),
+    ],
+)
+def test_refusals_change_nothing(tmp_path, monkeypatch, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    fake_run(tmp_path / "run", 1)
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "mine.html").write_text("<p>notes on rlrun report</p>")
+    before = {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")}
+    with pytest.raises(Refusal, match=message):
+        report.main(arguments)
+    assert {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")} == before
+
+
+def test_a_new_report_replaces_its_own_figures_and_no_others(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    fake_run(tmp_path / "run", 1)
+    fake_run(tmp_path / "waiting", None)
+    report.main(["run"])
+    shutil.copy("report-figures/cartpole-v1-returns.svg", "report-figures/paper.svg")
+    report.main(["waiting"])
+    assert [path.name for path in (tmp_path / "report-figures").iterdir()] == ["paper.svg"]
+    assert "not started" in (tmp_path / "report.html").read_text("utf-8")

@@ -1,0 +1,112 @@
+"""What a sweep prints and writes when it ends."""
+
+import csv
+
+import pytest
+from fake_runs import fake_run
+from support import scalars
+
+from rlrun.cli.closing import close_run, close_sweep
+from rlrun.records.summary import Diagnosis
+from rlrun.records.sweep import Listed, SweepIndex
+
+LAGS = Diagnosis("critic lags", "It explains [red]2%[/red].", "optimizer.critic_lr=0.1")
+
+
+@pytest.fixture
+def close(tmp_path, capsys):
+    """Ends a sweep of {value: [each seed's result]}. What it printed, and its results.csv."""
+
+    def run(results, key="optimizer.lr", **summary):
+        jobs, summaries = [], []
+        for value, seeds in results.items():
+            for seed, result in enumerate(seeds):
+                name = f"{len(jobs)}"
+                jobs.append(Listed(name, "Env-v0", {key: str(value)}, f"rlrun {key}={value}"))
+                summaries.append(fake_run(tmp_path / name, result, seed, **summary))
+        run.again = lambda: close_sweep(SweepIndex([key], True, jobs), summaries, tmp_path)
+        run.again()
+        rows = csv.DictReader((tmp_path / "results.csv").read_text("utf-8").splitlines())
+        return capsys.readouterr().out, list(rows)
+
+    return run
+
+
+def five(middle):
+    return [middle + offset for offset in (-2, -1, 0, 1, 2)]
+
+
+def test_configurations_are_ranked_over_seeds_never_by_the_luckiest(close):
+    printed, rows = close({0.1: [10, 10, 9000, 10, 10], 0.2: five(100)})
+    assert [(row["optimizer.lr"], row["iqm"]) for row in rows] == [
+        ("0.2", "100.0"),
+        ("0.1", "10.0"),
+    ]
+    assert "Repeat the best: rlrun optimizer.lr=0.2\n" in printed
+
+
+def test_the_figures_of_a_row(close):
+    """The returns of a fake run rise in ten steps, so its area is 0.55 of its result."""
+    printed, (row,) = close({0.1: [10, 20, 30, 80, "diverged"]})
+    names = ("iqm", "iqm_low", "iqm_high", "auc", "mean", "seeds", "failed", "diverged")
+    assert [float(row[name]) for name in names] == [20, -float("inf"), 80, 11, 35, 5, 1, 1]
+    assert "20.0 -inf to 80.0 35.0 31.1 11.0 5 1 diverged -" in " ".join(printed.split())
+
+
+@pytest.mark.parametrize(
+    ("results", "remark"),
+    [
+        ({1: five(0), 2: five(10), 3: five(5)}, "The leader is ahead of all the others:"),
+        ({1: five(0), 2: five(10), 3: five(6)}, "The leader cannot be told from rank 2:"),
+        ({1: [7] * 5, 2: [7] * 5, 3: [7] * 5}, "The leader cannot be told from ranks 2 and 3:"),
+        ({1: [0] * 4, 2: [100] * 4}, "Too few seeds to tell the leader from the others: it has 4."),
+        ({1: [0, None], 2: five(9)}, "Too few seeds to tell the leader from rank 2"),
+        ({1: ["diverged"] * 2, 2: five(9)}, "ahead of all the others, which have too many failed"),
+        ({1: ["failed"], 2: ["diverged"]}, "There is no winner"),
+        ({1: ["interrupted"], 2: [None]}, "Unfinished runs are not counted: 2 of them."),
+    ],
+)
+def test_what_the_table_says_of_its_leader(close, results, remark):
+    printed, _ = close(results)
+    assert remark in printed
+    assert ("is ahead" in printed) == ("ahead" in remark)
+
+
+@pytest.mark.parametrize(
+    ("key", "best", "others", "side"),
+    [
+        ("optimizer.lr", 1e-5, [1e-4, 1e-3], "lowest"),
+        ("algo.epochs", 10, [2, 9], "highest"),
+        ("optimizer.lr", 0.01, [0.001, 0.1], None),
+        ("algo.entropy_weight", 0.0, [0.1, 1.0], None),
+        ("algo.gae_lambda", 1.0, [0.5, 0.9], None),
+        ("optimizer.max_grad_norm", "null", [0.5, 1.0], None),
+        ("algo", "a2c", ["ppo", "sac"], None),
+    ],
+)
+def test_a_best_value_at_the_edge_of_the_grid(close, key, best, others, side):
+    printed, _ = close({best: [2]} | {value: [1] for value in others}, key)
+    assert (
+        (f"edge of the grid: the {side} tried" in printed) if side else ("the grid" not in printed)
+    )
+
+
+def test_diagnoses_are_printed(close, tmp_path, capsys):
+    printed, (row,) = close({0.1: [1, 2]}, diagnoses=[LAGS])
+    assert "Rank 1: critic lags (2 of 2)" in printed
+    assert row["diagnoses"] == "critic lags (2 of 2)"
+    close_run(fake_run(tmp_path / "one", 1, diagnoses=[LAGS]), tmp_path / "one")
+    printed = capsys.readouterr().out
+    assert all(
+        text in printed for text in (LAGS.name, LAGS.evidence, LAGS.override, "rlrun report")
+    )
+
+
+def test_tensorboard_gets_each_mean_once_however_often_the_sweep_ends(close, tmp_path):
+    close({0.1: [10, 30], "../x": [1, 1], 0.3: [5]})
+    close.again()
+    assert sorted(path.name for path in (tmp_path / "_mean").iterdir()) == ["lr=.._x", "lr=0.1"]
+    assert scalars(tmp_path / "_mean/lr=0.1") == {
+        tag: [(10 * n, slope * n) for n in range(1, 11)]
+        for tag, slope in {"return/over_seeds": 2, "band/low": 1, "band/high": 3}.items()
+    }
