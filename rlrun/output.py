@@ -1,5 +1,6 @@
 """What commands that write a file have in common: an extra, and a file that appears whole."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -23,6 +24,14 @@ def require_extra(extra: str) -> None:
                 f"This needs {module}, which is not installed."
                 f' In the rlrun clone, run: pip install ".[{extra}]"'
             )
+
+
+def own_text(file: Path, command: str) -> str:
+    """Of a page or figure that the command is about to replace; empty if there is none."""
+    text = file.read_text(encoding="utf-8", errors="replace") if file.is_file() else ""
+    if text and not re.search(f'(content="|<dc:title>){command}["<]', text[:2000]):
+        raise Refusal(f"{file} exists, and {command} did not write it. Choose another --out.")
+    return text
 
 
 @contextmanager

@@ -86,7 +86,7 @@ def _evaluate(flags: argparse.Namespace) -> dict[str, Any]:
     policy = scoring.moved(Policy.load(run.folder, run.settings, flags.best), env)
     which, status = origin(run.folder, flags.best)
     if seed is None:
-        seed = run.settings.seed + scoring.RUN_SEEDS
+        seed = scoring.unseen_seed(run.settings)
     elif seed == run.settings.seed and flags.best:
         print(f"rlrun: --seed {seed} replays the episodes that chose this policy.", file=sys.stderr)
     if flags.video:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rlrun.cli.terminal import say
 from rlrun.errors import Refusal
-from rlrun.output import drafting
+from rlrun.output import drafting, own_text
 from rlrun.wording import counted
 
 MARK = "rlrun report"  # near the top of each file that this command writes, and so may replace
@@ -49,7 +49,7 @@ def main(arguments: list[str]) -> int:
         raise Refusal(f"There is no run to report in {', '.join(map(str, roots))}. {hint}")
     folder = out.with_name(f"{out.stem}-figures")
     with drafting(out) as draft:
-        earlier = _own_text(out)
+        earlier = own_text(out, MARK)
         report = build(configurations, notes, list(map(str, roots)), MARK)
         draft.write_text(report.page, encoding="utf-8", errors="replace")
         _write_figures(report.figures, folder, earlier)
@@ -67,21 +67,13 @@ def main(arguments: list[str]) -> int:
     return 0
 
 
-def _own_text(file: Path) -> str:
-    """Of a file that is about to be replaced; empty if there is none."""
-    text = file.read_text(encoding="utf-8", errors="replace") if file.is_file() else ""
-    if text and not re.search(f'(content="|<dc:title>){MARK}["<]', text[:2000]):
-        raise Refusal(f"{file} exists, and {MARK} did not write it. Choose another --out.")
-    return text
-
-
 def _write_figures(figures: Mapping[str, str], folder: Path, earlier_page: str) -> None:
     """The earlier page's figures go, so that none is taken for one of this report."""
     if folder.is_file():
         raise Refusal(f"{folder} is a file, and the figures go there. Choose another --out.")
     stale = set(re.findall(r'data-file="([\w.-]+\.svg)"', earlier_page)) - set(figures)
     for name in [*figures, *stale]:
-        _own_text(folder / name)
+        own_text(folder / name, MARK)
     for name, svg in figures.items():
         with drafting(folder / name) as draft:
             draft.write_text(svg, encoding="utf-8", errors="replace")

@@ -37,7 +37,7 @@ class Policy:
 
     def __call__(self, obs: Any) -> Any:
         """The action, ready for `env.step`, for one observation as the env returned it."""
-        obs = torch.from_numpy(self._flat(obs)).view(1, 1, -1)
+        obs = self.flatten(obs).view(1, 1, -1)
         return action_decoder(self.task.action_space)(self.learner(obs).numpy())[0]
 
     def make_env(self, render_mode: str | None = None, seed: int = 0) -> gym.Env:
@@ -47,13 +47,15 @@ class Policy:
     def __repr__(self) -> str:
         return f"<Policy of {self.settings.algo.name} on {self.task.id}, from step {self.step:,}>"
 
-    def _flat(self, obs: Any) -> np.ndarray:
+    def flatten(self, obs: Any) -> torch.Tensor:
+        """One observation as the learner takes it, before any normalisation."""
         space = self.task.observation_space
         flatten = obs_flattener(space)
         # Flattening would take a batch of Discrete observations, or one out of range, for another.
         if not _has_form(obs, space):
             raise ValueError(f"The policy takes one observation from {space}, not {obs!r}")
-        return np.array(obs if flatten is None else flatten(obs), self.task.obs_dtype, order="C")
+        flat = np.array(obs if flatten is None else flatten(obs), self.task.obs_dtype, order="C")
+        return torch.from_numpy(flat)
 
 
 def _has_form(obs: Any, space: gym.Space) -> bool:

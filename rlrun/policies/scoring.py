@@ -13,7 +13,7 @@ from rlrun.envs.make import inspect_task
 from rlrun.envs.spaces import is_image
 from rlrun.errors import Refusal
 from rlrun.policies.policy import Policy
-from rlrun.settings import EnvSettings
+from rlrun.settings import EnvSettings, RunSettings
 from rlrun.training.evaluation import MAX_GYMNASIUM_COPIES, Evaluation
 
 RUN_SEEDS = 2**32  # a run's seed is below this, so no run has evaluated on a larger one
@@ -29,6 +29,11 @@ def moved(policy: Policy, env: EnvSettings) -> Policy:
     task = inspect_task(env)
     _refuse_misfit(policy.task, task)
     return replace(policy, settings=replace(policy.settings, env=env), task=task)
+
+
+def unseen_seed(settings: RunSettings) -> int:
+    """For episodes that the run was never evaluated on."""
+    return settings.seed + RUN_SEEDS
 
 
 def play(policy: Policy, episodes: int, seed: int) -> np.ndarray:

@@ -1,11 +1,7 @@
 """One episode as a GIF or an MP4. Frames stream to ffmpeg, so a long one takes no more memory."""
 
 import math
-import os
-import sys
 from collections.abc import Generator
-from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +10,10 @@ import numpy as np
 
 from rlrun.errors import Refusal
 from rlrun.output import drafting, require_extra
+from rlrun.policies.frames import frames_per_second, picture, render_modes, watch
 from rlrun.policies.policy import Policy
-from rlrun.policies.scoring import play
 
 MAX_FPS = 50  # browsers slow a faster GIF down
-DEFAULT_FPS = 30
 # By suffix: ffmpeg's codec, pixel format and filter.
 FORMATS = {
     "gif": (
@@ -28,12 +23,6 @@ FORMATS = {
     ),
     "mp4": ("libx264", "yuv420p", "pad=ceil(iw/2)*2:ceil(ih/2)*2"),  # H.264 needs even sides
 }
-# Lets pygame and MuJoCo draw without a display.
-OFFSCREEN = {
-    "SDL_VIDEODRIVER": "dummy",
-    "SDL_AUDIODRIVER": "dummy",
-    "PYGAME_HIDE_SUPPORT_PROMPT": "1",
-} | ({"MUJOCO_GL": "egl"} if sys.platform == "linux" else {})
 
 
 def film(policy: Policy, seed: int, file: Path) -> None:
@@ -42,20 +31,14 @@ def film(policy: Policy, seed: int, file: Path) -> None:
     if kind not in FORMATS:
         raise Refusal(f"--video {file} must end in .{' or .'.join(FORMATS)}.")
     require_extra("video")
-    with closing(policy.make_env()) as plain:
-        if "rgb_array" not in plain.metadata.get("render_modes", ()):
-            raise Refusal(
-                f'{policy.task.id} has no render mode "rgb_array", so it cannot be filmed.'
-                " Leave out --video."
-            )
-    for name, value in OFFSCREEN.items():
-        os.environ.setdefault(name, value)
+    if "rgb_array" not in render_modes(policy):
+        raise Refusal(
+            f'{policy.task.id} has no render mode "rgb_array", so it cannot be filmed.'
+            " Leave out --video."
+        )
     with drafting(file) as draft:
-        env = policy.settings.env
         camera = {"_target_": f"{__name__}.Camera", "file": draft, "kind": kind}
-        kwargs = {**env.kwargs, "render_mode": "rgb_array"}
-        env = replace(env, kwargs=kwargs, wrappers=(*env.wrappers, camera))
-        play(replace(policy, settings=replace(policy.settings, env=env)), 1, seed)
+        watch(policy, seed, "rgb_array", camera)
 
 
 class Camera(gym.Wrapper):
@@ -64,7 +47,7 @@ class Camera(gym.Wrapper):
     def __init__(self, env: gym.Env, file: Path, kind: str) -> None:
         super().__init__(env)
         self.file, self.kind = file, kind
-        fps = env.metadata.get("render_fps") or DEFAULT_FPS
+        fps = frames_per_second(env)
         self.stride = math.ceil(fps / MAX_FPS)
         self.fps = fps / self.stride
         self.steps = 0
@@ -91,12 +74,7 @@ class Camera(gym.Wrapper):
     def _shoot(self) -> None:
         from imageio_ffmpeg import write_frames
 
-        frame = np.ascontiguousarray(self.env.render())
-        if frame.dtype != np.uint8 or frame.shape[2:] != (3,):
-            raise Refusal(
-                "For --video, the env's render() must return uint8 [height, width, 3],"
-                f" not {frame.dtype} {list(frame.shape)}."
-            )
+        frame = picture(self.env)
         if self.writer is None:
             codec, pixels, filters = FORMATS[self.kind]
             self.writer = write_frames(
