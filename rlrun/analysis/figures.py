@@ -69,7 +69,7 @@ def _bands(rows: Sequence[Row], tag: str) -> dict[int, Band]:
 
 def _draw(ax: Axes, panel: Panel, bands: Mapping[int, Band]) -> None:
     opacity = 0.18 if len(bands) <= 4 else 0.09
-    for rank, (steps, mean, low, high) in reversed(bands.items()):  # the best on top
+    for rank, (steps, mean, low, high) in reversed([*bands.items()]):  # the best on top
         name, shade = f"rank{rank}-{panel.tag.replace('/', '-')}", colour(rank)
         width = 0.5 if shade == GREY else 1.0 if rank > 3 else 1.5
         marker = "o" if len(steps) <= (1 if shade == GREY else 12) else ""

@@ -133,12 +133,13 @@ def heat_map(rows: Sequence[Row], across: str, down: str) -> Figure | None:
     edges = np.arange(len(xs) + 1) - 0.5, np.arange(len(ys) + 1) - 0.5
     mesh = ax.pcolormesh(*edges, grid, cmap=shades, edgecolors="white", linewidth=0.5)
     bar = figure.colorbar(mesh, label="Final return (IQM)", aspect=12, pad=0.02)
-    bar.outline.set_visible(False)  # type: ignore[operator]
+    bar.outline.set_visible(False)
     if bar.solids:
         bar.solids.set_edgecolor("face")
     if grid.size <= WRITTEN_CELLS and len(xs) <= 15:
+        middle = np.interp(0.6, (0, 1), mesh.get_clim())  # viridis is dark below it
         for (y, x), row in cells.items():
-            dark = row.iqm is not None and mesh.norm(row.iqm) < 0.6
+            dark = row.iqm is not None and row.iqm < middle
             text = ("failed" if row.failed else "") if row.iqm is None else _brief(row.iqm)
             weight = "bold" if row.rank == 1 else "normal"
             ax.text(

@@ -15,6 +15,7 @@ LEVEL = 0.95
 # A bootstrap interval lies within its sample, and the range of four seeds misses even the median
 # one time in eight.
 MIN_SEEDS = 5
+SOUND_SEEDS = 8  # from which the level also holds where returns form two unequal clusters
 RESAMPLES = 2000
 _FAILED = -1e150  # stands in for -inf, between which SciPy cannot interpolate
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from rlrun.analysis.ranking import Row
-from rlrun.analysis.statistics import LEVEL, MIN_SEEDS
+from rlrun.analysis.statistics import LEVEL, MIN_SEEDS, SOUND_SEEDS
 from rlrun.wording import number
 
 HEADINGS = ("IQM", f"{LEVEL:.0%} interval", "mean", "std", "AUC", "seeds", "failed", "solved at")
@@ -57,6 +57,8 @@ def remarks(rows: Sequence[Row]) -> Iterator[str]:
         yield from _comparison(rows)
     elif not leader.interval:
         yield f"Too few seeds for an interval: it takes {MIN_SEEDS}, as with 'seed=range(5)'."
+    if any(row.interval and row.seeds < SOUND_SEEDS for row in rows):
+        yield f"With under {SOUND_SEEDS} seeds, an interval may hold less often than {LEVEL:.0%}."
     for key, side in edges(rows).items():
         further = "lower" if side == "lowest" else "higher"
         yield (

@@ -8,7 +8,7 @@ from rich.table import Column, Table
 from rlrun.analysis import ranking, verdict
 from rlrun.analysis.bands import training_returns
 from rlrun.cli import naming
-from rlrun.cli.terminal import say, show
+from rlrun.cli.terminal import console, say, show
 from rlrun.errors import Refusal
 from rlrun.records.curves import Curve, read_episodes
 from rlrun.records.events import write_band
@@ -18,7 +18,7 @@ from rlrun.records.sweep import SweepIndex
 from rlrun.wording import short_keys
 
 TABLE_ROWS = 20  # for each env; results.csv has them all
-MEANS_FOLDER = "_mean"  # no job's name starts so, and TensorBoard lists it first
+MEANS_FOLDER = "_mean"  # no job's name starts so, and TensorBoard puts its chart first
 BAND_POINTS = 100
 
 
@@ -43,16 +43,11 @@ def publish(index: SweepIndex, summaries: Sequence[Summary], root: Path) -> str:
 
 
 def show_ranking(env: str, rows: Sequence[ranking.Row], keys: Sequence[str]) -> None:
-    names, shown = short_keys(keys), rows[:TABLE_ROWS]
-    table = Table(
-        Column("rank", justify="right"),
-        *(Column(names[key], overflow="fold") for key in keys),
-        *(Column(name, justify="right", overflow="fold") for name in verdict.HEADINGS),
-        box=None,
-        padding=(0, 0, 0, 1),
-    )
-    for row, cells in zip(shown, verdict.cells(shown), strict=True):
-        table.add_row(str(row.rank), *(row.labels.get(key, "-") for key in keys), *cells)
+    shown = rows[:TABLE_ROWS]
+    table = _table(shown, keys, verdict.HEADINGS)
+    natural = console.measure(table, options=console.options.update_width(10_000)).maximum
+    if console.is_terminal and natural > console.width:
+        table = _table(shown, keys, [h for h in verdict.HEADINGS if h not in ("mean", "std")])
     say(f"\n{env}: final evaluation return, by interquartile mean (IQM) over seeds")
     show(table)
     if len(rows) > TABLE_ROWS:
@@ -65,6 +60,21 @@ def show_ranking(env: str, rows: Sequence[ranking.Row], keys: Sequence[str]) -> 
         say(remark)
     if rows[0].iqm is not None:
         say(f"Repeat the best: {rows[0].command}")
+
+
+def _table(rows: Sequence[ranking.Row], keys: Sequence[str], headings: Sequence[str]) -> Table:
+    names = short_keys(keys)
+    table = Table(
+        Column("rank", justify="right"),
+        *(Column(names[key], overflow="fold") for key in keys),
+        *(Column(name, justify="right", overflow="fold") for name in headings),
+        box=None,
+        padding=(0, 0, 0, 1),
+    )
+    for row, cells in zip(rows, verdict.cells(rows), strict=True):
+        figures = (cells[verdict.HEADINGS.index(name)] for name in headings)
+        table.add_row(str(row.rank), *(row.labels.get(key, "-") for key in keys), *figures)
+    return table
 
 
 def returns_of(folder: Path) -> dict[str, Curve]:

@@ -5,7 +5,8 @@ import re
 from tensorboard.plugins.custom_scalar.layout_pb2 import Layout
 
 # A sweep's training return over the seeds of one configuration, and the ends of its band.
-BAND_TAGS = ("return/over_seeds", "band/low", "band/high")
+# By their names they come first in the tab on which TensorBoard opens.
+BAND_TAGS = ("across_seeds/return", "across_seeds/return_low", "across_seeds/return_high")
 
 CHARTS = {
     "Returns": {
@@ -37,7 +38,7 @@ def run_layout() -> Layout:
 
 def sweep_layout() -> Layout:
     layout = Layout()
-    chart = layout.category.add(title="Over seeds").chart.add(title="Mean training return")
+    chart = layout.category.add(title="Across seeds").chart.add(title="Mean training return")
     mean, low, high = BAND_TAGS
     chart.margin.series.add(value=mean, lower=low, upper=high)
     return layout

@@ -62,6 +62,7 @@ def test_the_figures_of_a_row(close):
         ({1: [0] * 4, 2: [100] * 4}, "Too few seeds to tell the leader from the others: it has 4."),
         ({1: [0, None], 2: five(9)}, "Too few seeds to tell the leader from rank 2"),
         ({1: ["diverged"] * 2, 2: five(9)}, "ahead of all the others, which have too many failed"),
+        ({1: five(0)}, "With under 8 seeds, an interval may hold less often than 95%."),
         ({1: ["failed"], 2: ["diverged"]}, "There is no winner"),
         ({1: ["interrupted"], 2: [None]}, "Unfinished runs are not counted: 2 of them."),
     ],
@@ -107,6 +108,6 @@ def test_tensorboard_gets_each_mean_once_however_often_the_sweep_ends(close, tmp
     close.again()
     assert sorted(path.name for path in (tmp_path / "_mean").iterdir()) == ["lr=.._x", "lr=0.1"]
     assert scalars(tmp_path / "_mean/lr=0.1") == {
-        tag: [(10 * n, slope * n) for n in range(1, 11)]
-        for tag, slope in {"return/over_seeds": 2, "band/low": 1, "band/high": 3}.items()
+        f"across_seeds/{tag}": [(10 * n, slope * n) for n in range(1, 11)]
+        for tag, slope in {"return": 2, "return_low": 1, "return_high": 3}.items()
     }

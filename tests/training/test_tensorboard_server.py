@@ -78,7 +78,7 @@ def test_curves_have_one_value_per_step_and_hparams_a_row_per_run(logdir, ask):
 
     categories = ask("custom_scalars/layout")["category"]
     titles = {category["title"] for category in categories}
-    assert titles == {"Over seeds", "Returns", "TD deltas", "Gradient norms"}
+    assert titles == {"Across seeds", "Returns", "TD deltas", "Gradient norms"}
     for category in categories:
         for tag in (t for c in category["chart"] for t in c.get("multiline", {}).get("tag", ())):
             assert len(ask("custom_scalars/scalars", run="a2c/0", tag=tag)["tag_to_events"]) == 1
