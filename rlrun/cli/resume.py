@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from rlrun.analysis.diagnosis import diagnosed
 from rlrun.cli import closing, overrides, tune
 from rlrun.cli.folders import STUDY_FILE, SWEEP_FILE
 from rlrun.cli.launch import Training
@@ -96,12 +97,14 @@ def _resume(runs: Sequence[SavedRun], changes: Flat, fused: bool, stop: Stop) ->
             raise Refusal(
                 f"Cannot write {error.filename or 'in the folder'}: {error.strerror}."
             ) from None
+    jobs = {run.folder: Job(run.settings, nested(run.values), run.folder) for run in runs}
+    for folder in jobs.keys() - {run.folder for run in pending}:  # a kill may have come first
+        summaries[folder] = diagnosed(jobs[folder], summaries[folder], say)
     if not pending:
         say("Nothing is left to train. To train for longer, add total_steps=N.")
         return list(summaries.values())
     _announce(runs, pending, saved)
 
-    jobs = {run.folder: Job(run.settings, nested(run.values), run.folder) for run in runs}
     chunks = make_chunks(list(jobs.values()), tasks, fused)
     chunks = regroup(chunks, {run.folder for run in pending}, saved)
     training = Training([jobs[run.folder] for run in pending], chunks, stop)

@@ -14,6 +14,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Protocol, Self
 
+from rlrun.analysis.diagnosis import diagnosed
 from rlrun.processes import CONTEXT, available_cores, exit_with_parent
 from rlrun.records.summary import Status, Summary
 from rlrun.training.chunk import Chunk
@@ -61,7 +62,7 @@ def train_here(chunk: Chunk, listener: Listener, stop: Stop) -> list[Summary]:
         summaries = _abandon(chunk, "interrupted")
     else:
         observer = _Relay(lambda name, *values: getattr(listener, name)(*values), stop)
-        summaries = train(chunk, observer)
+        summaries = _train(chunk, observer)
     for job, summary in zip(chunk.jobs, summaries, strict=True):
         listener.finished(job.folder, summary)
     return summaries
@@ -164,6 +165,11 @@ class _Relay:
         return self.signalled or self.shared.value != 0
 
 
+def _train(chunk: Chunk, relay: _Relay) -> list[Summary]:
+    ended = zip(chunk.jobs, train(chunk, relay), strict=True)
+    return [diagnosed(job, summary, relay.note) for job, summary in ended]
+
+
 def _work(pipe: Connection, stop: Stop) -> None:
     relay = _Relay(lambda *message: pipe.send(message), stop)
     _handle_signals(lambda number: setattr(relay, "signalled", True))
@@ -173,7 +179,7 @@ def _work(pipe: Connection, stop: Stop) -> None:
     exit_with_parent(lambda: _kill_group(os.getpid()))
     with suppress(EOFError, BrokenPipeError):
         while True:
-            summaries = train(pipe.recv(), relay)
+            summaries = _train(pipe.recv(), relay)
             relay.signalled = False
             print(end="", flush=True)  # users' output; an idle worker is killed, not asked to exit
             pipe.send(("done", *summaries))

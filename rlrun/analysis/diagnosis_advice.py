@@ -1,0 +1,91 @@
+"""The overrides that a diagnosis suggests. Each names only keys that have an effect on the run."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rlrun.records.summary import Summary
+
+# Adam and RMSprop divide the gradient's scale out, so much the same rates suit every task.
+USUAL_RATE, USUAL_SGD_RATE = 1e-3, 1e-2
+HIGH, HIGH_SGD, LOW = 10, 100, 0.1  # times the usual rate
+CRITIC_LEAD = 3  # the critic's usual rate, over the actor's
+
+
+class Advice:
+    def __init__(self, config: Mapping[str, Any], summary: Summary, two_networks: bool) -> None:
+        self.config, self.summary = config, summary
+        self.algo, self.optimizer = config["algo"], config["optimizer"]
+        self.lr, self.critic_lr = self.optimizer["lr"], self.optimizer["critic_lr"]
+        self.has_critic_rate = two_networks and not config["network"]["shared"]
+        sgd = self.optimizer["name"] == "sgd"
+        self.usual = USUAL_SGD_RATE if sgd else USUAL_RATE
+        self.high = self.usual * (HIGH_SGD if sgd else HIGH)
+        self.is_high, self.is_low = self.lr >= self.high, self.lr <= self.usual * LOW
+        self.critic_is_high = self.has_critic_rate and self.critic_lr >= 5 * self.high
+        self.critic_is_slower = self.has_critic_rate and self.critic_lr < self.lr
+
+    def rate(self, lr: float) -> str:
+        """A critic's rate that was typed does not follow, so it is set as well."""
+        words = _set("optimizer.lr", lr)
+        followed = self.lr * self.optimizer["critic_lr_scale"]
+        if self.has_critic_rate and abs(self.critic_lr - followed) > 1e-9 * followed:
+            words += " " + _set("optimizer.critic_lr", CRITIC_LEAD * lr)
+        return words
+
+    def lower_rates(self) -> str | None:
+        """For rates that are far above the usual ones."""
+        if self.is_high:
+            return self.rate(self.usual)
+        if self.critic_is_high:
+            return _set("optimizer.critic_lr", CRITIC_LEAD * self.usual)
+        return None
+
+    def usual_rates(self) -> str | None:
+        """For rates that are far from the usual ones, either way."""
+        return self.lower_rates() or (self.rate(self.usual) if self.is_low else None)
+
+    def slower(self) -> str:
+        return self.lower_rates() or self.rate(self.lr / 3)
+
+    def faster(self) -> str:
+        return self.usual_rates() or self.rate(self.lr * 3)
+
+    def faster_critic(self) -> str:
+        if not self.has_critic_rate:
+            weight = self.algo.get("value_weight")  # a user's trainer may have none
+            if weight is None:
+                return self.slower()
+            return _set("algo.value_weight", max(4 * weight, 0.5))
+        return _set("optimizer.critic_lr", CRITIC_LEAD * max(self.lr, self.critic_lr))
+
+    def smaller_steps(self) -> str:
+        clip = " optimizer.max_grad_norm=0.5" if self.optimizer["max_grad_norm"] is None else ""
+        return self.slower() + clip
+
+    def more_exploration(self) -> str:
+        algo = self.algo
+        if "entropy_weight" in algo:
+            return _set("algo.entropy_weight", max(10 * algo["entropy_weight"], 0.01))
+        if algo.get("tune_temperature") is False:
+            return _set("algo.temperature", max(10 * algo["temperature"], 0.01))
+        return self.slower()
+
+    def steadier_targets(self) -> str:
+        algo = self.algo
+        if algo.get("double") is False:
+            return "algo.double=true"
+        if algo["gamma"] > 0.999:
+            return "algo.gamma=0.99"
+        if "target_every_updates" in algo:
+            return f"algo.target_every_updates={max(4 * algo['target_every_updates'], 100)}"
+        return _set("algo.tau", min(algo["tau"] / 4, 0.02)) if "tau" in algo else self.slower()
+
+    def longer(self) -> str:
+        """A resumed run may have gone past the limits in its config."""
+        done = {"total_steps": self.summary.steps, "max_episodes": self.summary.episodes}
+        limits = {key: max(self.config[key], done[key]) for key in done if self.config[key]}
+        return " ".join(f"{key}={float(f'{2 * n:.2g}'):.0f}" for key, n in limits.items())
+
+
+def _set(key: str, value: float) -> str:
+    return f"{key}={value:.2g}"
