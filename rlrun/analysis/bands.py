@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlrun.records.curves import Curve
+from rlrun.records.curves import NO_CURVE, Curve
 
 LAST_SHARE = 0.05  # of a run's steps, over which its last level is taken
 
@@ -29,13 +29,11 @@ def averages(curve: Curve, ends: np.ndarray) -> np.ndarray:
     A point stands for the steps since the point before it, as episodes and logged points do.
     """
     knots = np.union1d(curve.steps, ends)
-    knots = knots[knots <= min(ends[-1], curve.steps.max(initial=0))]
+    knots = knots[(knots > 0) & (knots <= min(ends[-1], curve.steps.max(initial=0)))]
     heights = curve.values[np.searchsorted(curve.steps, knots)]
     widths, spans = np.diff(knots, prepend=0), np.searchsorted(ends, knots)
-    with np.errstate(invalid="ignore"):
-        return np.bincount(spans, widths * heights, len(ends)) / np.bincount(
-            spans, widths, len(ends)
-        )
+    totals, covered = (np.bincount(spans, x, len(ends)) for x in (widths * heights, widths))
+    return totals / np.where(covered, covered, np.nan)
 
 
 def held(curve: Curve, until: int) -> Curve:
@@ -56,7 +54,7 @@ def band(curves: Sequence[Curve], points: int) -> Band:
 
     Each curve counts for as long as it lasts.
     """
-    longest = max((curve.steps for curve in curves), key=lambda steps: steps.max(initial=0))
+    longest = max((c.steps for c in (NO_CURVE, *curves)), key=lambda steps: steps.max(initial=0))
     if len(longest) > points:
         longest = np.unique(np.linspace(0, longest[-1], points + 1)[1:].round()).astype(int)
     if not len(longest):

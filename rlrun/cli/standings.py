@@ -8,23 +8,24 @@ from rich.table import Column, Table
 from rlrun.analysis import ranking, verdict
 from rlrun.analysis.bands import training_returns
 from rlrun.cli import naming
-from rlrun.cli.terminal import say, show
+from rlrun.cli.terminal import console, say, show
 from rlrun.errors import Refusal
 from rlrun.records.curves import Curve, read_episodes
 from rlrun.records.events import write_band
 from rlrun.records.files import replacing
 from rlrun.records.summary import Summary
 from rlrun.records.sweep import SweepIndex
+from rlrun.wording import short_keys
 
 TABLE_ROWS = 20  # for each env; results.csv has them all
-MEANS_FOLDER = "_mean"  # no job's name starts so, and TensorBoard lists it first
+MEANS_FOLDER = "_mean"  # no job's name starts so, and TensorBoard puts its chart first
 BAND_POINTS = 100
 
 
 def publish(index: SweepIndex, summaries: Sequence[Summary], root: Path) -> str:
     """Returns where the results are, or why they are not there."""
     rows = ranking.rank(
-        ranking.Outcome(job.env, job.labels, job.command, summary, _returns(root / job.folder))
+        ranking.Outcome(job.env, job.labels, job.command, summary, returns_of(root / job.folder))
         for job, summary in zip(index.jobs, summaries, strict=True)
     )
     for env, group in ranking.by_env(rows).items():
@@ -42,16 +43,11 @@ def publish(index: SweepIndex, summaries: Sequence[Summary], root: Path) -> str:
 
 
 def show_ranking(env: str, rows: Sequence[ranking.Row], keys: Sequence[str]) -> None:
-    names, shown = naming.short_keys(keys), rows[:TABLE_ROWS]
-    table = Table(
-        Column("rank", justify="right"),
-        *(Column(names[key], overflow="fold") for key in keys),
-        *(Column(name, justify="right", overflow="fold") for name in verdict.HEADINGS),
-        box=None,
-        padding=(0, 0, 0, 1),
-    )
-    for row, cells in zip(shown, verdict.cells(shown), strict=True):
-        table.add_row(str(row.rank), *(row.labels.get(key, "-") for key in keys), *cells)
+    shown = rows[:TABLE_ROWS]
+    table = _table(shown, keys, verdict.HEADINGS)
+    natural = console.measure(table, options=console.options.update_width(10_000)).maximum
+    if console.is_terminal and natural > console.width:
+        table = _table(shown, keys, [h for h in verdict.HEADINGS if h not in ("mean", "std")])
     say(f"\n{env}: final evaluation return, by interquartile mean (IQM) over seeds")
     show(table)
     if len(rows) > TABLE_ROWS:
@@ -66,11 +62,26 @@ def show_ranking(env: str, rows: Sequence[ranking.Row], keys: Sequence[str]) -> 
         say(f"Repeat the best: {rows[0].command}")
 
 
-def _returns(folder: Path) -> Curve | None:
+def _table(rows: Sequence[ranking.Row], keys: Sequence[str], headings: Sequence[str]) -> Table:
+    names = short_keys(keys)
+    table = Table(
+        Column("rank", justify="right"),
+        *(Column(names[key], overflow="fold") for key in keys),
+        *(Column(name, justify="right", overflow="fold") for name in headings),
+        box=None,
+        padding=(0, 0, 0, 1),
+    )
+    for row, cells in zip(rows, verdict.cells(rows), strict=True):
+        figures = (cells[verdict.HEADINGS.index(name)] for name in headings)
+        table.add_row(str(row.rank), *(row.labels.get(key, "-") for key in keys), *figures)
+    return table
+
+
+def returns_of(folder: Path) -> dict[str, Curve]:
     try:
-        return training_returns(read_episodes(folder))
+        return {ranking.RETURNS: training_returns(read_episodes(folder))}
     except Refusal:  # the job never started
-        return None
+        return {}
 
 
 def _write_means(index: SweepIndex, rows: Sequence[ranking.Row], folder: Path) -> None:
@@ -81,6 +92,6 @@ def _write_means(index: SweepIndex, rows: Sequence[ranking.Row], folder: Path) -
     names = naming.folder_names([job.labels for job in jobs.values()], index.keys)
     for key, name in zip(jobs, names, strict=True):
         row = by_labels[key]
-        if len(row.outcomes) > 1 and len((band := row.band(BAND_POINTS)).steps):
+        if len(row.outcomes) > 1 and len((band := row.band(ranking.RETURNS, BAND_POINTS)).steps):
             trained = sum(outcome.summary.steps for outcome in row.outcomes)
             write_band(folder / name, trained, zip(*(part.tolist() for part in band), strict=True))
