@@ -6,10 +6,22 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 # Forked children need not import torch again. Elsewhere, forking is unsafe or absent.
 CONTEXT: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+
+
+def training_context() -> Any:
+    """For children that train. Where there is a GPU, the first backward pass starts threads that
+    a forked child would lack, so torch lets it make none of its own."""
+    names = Path("/proc/self/task").glob("*/comm")
+    with suppress(OSError):  # a thread has just ended
+        if any(name.read_bytes().startswith((b"pt_autograd", b"cuda-")) for name in names):
+            return multiprocessing.get_context("spawn")
+    return CONTEXT
 
 
 def available_cores() -> int:

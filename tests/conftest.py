@@ -17,8 +17,6 @@ def graph_cache(tmp_path_factory, worker_id):
     folder = (root if worker_id == "master" else root.parent) / "cache"
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RLRUN_CACHE_DIR", str(folder))
-        # The code between the kernels does no arithmetic, and builds faster unoptimised.
-        patch.setenv("AOT_INDUCTOR_COMPILE_WRAPPER_OPT_LEVEL", "O0")
         yield
 
 

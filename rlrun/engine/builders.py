@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -15,7 +15,7 @@ import filelock
 import torch
 from torch import Tensor, nn
 
-from rlrun.engine import cache, program
+from rlrun.engine import cache
 from rlrun.engine.compiler import find_compiler
 from rlrun.processes import available_cores
 

@@ -73,7 +73,9 @@ class Library(TorchDispatchMode):
         body = re.sub(r'extern "C".*void\s+kernel\(', SIGNATURE.format(name=name), source)
         arguments = ", ".join(f"({kind}) p[{index}]" for index, kind in enumerate(types))
         export = get_export_declaration()
-        self.sources.append(body + ENTRY_POINT.format(export=export, name=name, arguments=arguments))
+        self.sources.append(
+            body + ENTRY_POINT.format(export=export, name=name, arguments=arguments)
+        )
         return partial(self._call_kernel, name)
 
     def build(self) -> None:

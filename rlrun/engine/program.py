@@ -67,7 +67,7 @@ def load(program: bytes, library: Path, members: Sequence[Sequence[Tensor]]) -> 
             number, size, dtype, (shape, strides, offset) = reference
             if number < len(self.inputs):
                 base = self.inputs[number]
-            elif (base := scratch.get(number)) is None:  # type: ignore[assignment]
+            elif (base := scratch.get(number)) is None:
                 base = scratch[number] = torch.empty(size, dtype=torch.uint8)
             return base.view(dtype).as_strided(shape, strides, base.storage_offset() + offset)
 

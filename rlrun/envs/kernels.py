@@ -12,9 +12,10 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-import numba
 import numpy as np
 from numba.extending import register_jitable
+
+from rlrun.jit import njit
 
 ELAPSED, EPISODES = 0, 1  # the columns of `counters`
 
@@ -197,4 +198,4 @@ def grid_stepper(task: str, size: int, angles: int) -> Any:
 
     # The name picks the cache file. Processes that compile different tasks must not share one.
     step.__qualname__ = f"step_{task}"
-    return numba.njit(step, cache=True, error_model="numpy")
+    return njit(step, cache=True, error_model="numpy")

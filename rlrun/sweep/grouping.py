@@ -1,84 +1,72 @@
-"""Cuts jobs into chunks, and picks each chunk's engine.
+"""Cuts jobs into chunks, and picks each chunk's engine and device.
 
-Both depend on the jobs alone, never on the number of workers or on what is cached: a chunk's width
-and engine affect its rounding, and a command should give the same bits every time.
+None of it depends on what is cached, and widths do not depend on the number of workers: these
+choices affect rounding, and a command should give the same bits every time.
 """
 
 import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from rlrun.engine.compiler import find_compiler
+from rlrun.engine.cuda import has_gpu
 from rlrun.engine.runner import Engine
 from rlrun.envs.interface import Task
-from rlrun.models.network import Network
 from rlrun.processes import available_cores
 from rlrun.records.checkpoint import Checkpoint
 from rlrun.settings import Job, RunSettings
-from rlrun.training.assembly import build_routine, hot_entries
-from rlrun.training.asynchronous import AsyncRoutine
+from rlrun.sweep.cost import GPU_START, Cost
 from rlrun.training.checkpoints import Place
-from rlrun.training.chunk import Chunk
+from rlrun.training.chunk import Chunk, Device
 
-MAX_WIDTH = 8
-CHUNK_BYTES = 2**30
-# Rough costs, in seconds. Only their ratios matter, and those vary little between machines.
-EAGER_ACT, EAGER_UPDATE, COMPILE_GRAPH = 45e-6, 700e-6, 8.0
-MULTIPLY_ADD = 2e-11
-
-
-@dataclass(frozen=True)
-class Cost:
-    """Of one member."""
-
-    eager_seconds: float  # that compiling would save over the whole run
-    compile_seconds: float
-    is_heavy: bool  # arithmetic, not the overhead of calls, takes most of the time
-    storage_bytes: int
-    has_processes: bool  # for its envs or its workers
-
-    @classmethod
-    def estimate(cls, settings: RunSettings, task: Task) -> "Cost":
-        routine = build_routine([settings], task)
-        calls = routine.calls_per_round
-        steps = settings.total_steps
-        if settings.max_episodes and task.max_episode_steps:
-            steps = min(steps, settings.max_episodes * task.max_episode_steps)
-        rounds = steps / (routine.steps * settings.env.num_envs)
-        updates = sum(calls[name] for name in routine.updates)
-        networks = [m for m in routine.learner.modules() if isinstance(m, Network)]
-        products = sum(network.multiply_adds() for network in networks)
-        samples = calls["update"] * routine.updates["update"].valid.numel()
-        overhead = calls["act"] * EAGER_ACT + updates * EAGER_UPDATE
-        return cls(
-            eager_seconds=rounds * overhead,
-            compile_seconds=COMPILE_GRAPH * len(hot_entries(routine)),
-            is_heavy=3 * products * samples * MULTIPLY_ADD > overhead,
-            storage_bytes=sum(array.nbytes for array in routine.storage),
-            has_processes=settings.env.backend == "async" or isinstance(routine, AsyncRoutine),
-        )
+# The most members in a chunk, and the most memory for their weights and experience.
+MAX_WIDTH = {"cpu": 8, "cuda": 256}
+CHUNK_BYTES = {"cpu": 2**30, "cuda": 2**31}
+USEFUL_THREADS = 8  # for one run
+GPU_MARGIN = 2  # by which a GPU must be expected to win
 
 
-def chunk_width(jobs: int, cost: Cost) -> int:
+def chunk_width(jobs: int, cost: Cost, device: Device) -> int:
     """Wide where members can share the overhead of a call, and 1 where there is little to share."""
-    if cost.has_processes or cost.is_heavy:
+    if cost.has_processes or (cost.is_heavy and device == "cpu"):
         return 1
-    widest = max(1, min(MAX_WIDTH, CHUNK_BYTES // cost.storage_bytes))
-    chunks = 2 * math.ceil(jobs / widest / 2)  # an even number keeps at least two cores busy
+    widest = max(1, min(MAX_WIDTH[device], CHUNK_BYTES[device] // cost.chunk_bytes))
+    chunks = math.ceil(jobs / widest)
+    if device == "cpu":
+        chunks += chunks % 2  # an even number keeps at least two cores busy
     return math.ceil(jobs / chunks)
 
 
-def pick_engine(chunks: int, cost: Cost, settings: RunSettings) -> Engine:
+def pick_device(jobs: int, cost: Cost, settings: RunSettings, task: Task, gpu: bool) -> Device:
+    if settings.device != "auto":
+        return settings.device
+    # A GPU's chunk steps all its envs on one core, which only kernels or much arithmetic repay.
+    if not gpu or cost.has_processes or not (task.has_kernel or cost.is_heavy):
+        return "cpu"
+    chunks = math.ceil(jobs / chunk_width(jobs, cost, "cuda"))
+    cores = min(available_cores(), jobs * (USEFUL_THREADS if cost.is_heavy else 1))
+    on_cpu = jobs * cost.arithmetic_seconds / cores
+    return "cuda" if on_cpu > GPU_MARGIN * chunks * cost.gpu_seconds + GPU_START else "cpu"
+
+
+def pick_engine(jobs: int, width: int, cost: Cost, settings: RunSettings, device: Device) -> Engine:
     if settings.engine != "auto":
         return settings.engine
-    repays = cost.eager_seconds * math.ceil(chunks / 2) > cost.compile_seconds
-    return "compiled" if repays and find_compiler() else "eager"
+    if device == "cuda":  # capturing takes a moment, and needs no compiler
+        return "compiled"
+    in_turn = math.ceil(jobs / width / 2)  # on each of two cores
+    saved = in_turn * (cost.overhead_seconds + width * cost.arithmetic_seconds / 2)
+    return "compiled" if saved > cost.compile_seconds and find_compiler() else "eager"
 
 
-def make_chunks(jobs: Sequence[Job], tasks: Sequence[Task], fused: bool = True) -> list[Chunk]:
-    """Unless `fused`, each job has a chunk to itself, and they train one after another."""
+def make_chunks(
+    jobs: Sequence[Job], tasks: Sequence[Task], fused: bool = True, gpu: bool | None = None
+) -> list[Chunk]:
+    """Unless `fused`, each job has a chunk to itself, and they train one after another. `gpu` says
+    whether they will have one, if they are to train on another machine."""
+    gpu = has_gpu() if gpu is None else gpu
     groups: defaultdict[str, list[tuple[Job, Task]]] = defaultdict(list)
     for job, task in zip(jobs, tasks, strict=True):
         groups[job.settings.structure()].append((job, task))
@@ -89,12 +77,13 @@ def make_chunks(jobs: Sequence[Job], tasks: Sequence[Task], fused: bool = True) 
         members = tuple(job for job, _ in group)
         settings, task = members[0].settings, group[0][1]
         cost = Cost.estimate(settings, task)
-        width = chunk_width(len(members), cost) if fused else 1
-        starts = range(0, len(members), width)
-        engine = pick_engine(len(starts), cost, settings)
+        device = pick_device(len(members) if fused else 1, cost, settings, task, gpu)
+        width = chunk_width(len(members), cost, device) if fused else 1
+        engine = pick_engine(len(members), width, cost, settings, device)
         threaded = cost.is_heavy and not cost.has_processes
         threads = max(1, cores // side_by_side) if threaded else 1
-        chunks += [Chunk(members[i : i + width], task, width, engine, threads) for i in starts]
+        shape = Chunk((), task, width, engine, threads, device=device)
+        chunks += [replace(shape, jobs=members[i : i + width]) for i in range(0, len(group), width)]
     return chunks
 
 
@@ -110,12 +99,15 @@ def regroup(
             if job.folder not in pending:
                 continue
             place, position = Place(chunk.width, slot, chunk.engine, chunk.threads), None
+            device = chunk.device
             if checkpoint := saved.get(job.folder):
                 place, position = Place(**checkpoint.header["place"]), checkpoint.header["position"]
-            kind = repr((job.settings.structure(), replace(place, slot=0), position))
+                if job.settings.device == "auto" and checkpoint.header.get("device") != "cuda":
+                    device = "cpu"
+            kind = repr((job.settings.structure(), replace(place, slot=0), position, device))
             key = (kind, taken[kind, place.slot])
             taken[kind, place.slot] += 1
-            empty = Chunk((), chunk.task, place.width, place.engine, place.threads)
+            empty = Chunk((), chunk.task, place.width, place.engine, place.threads, device=device)
             joined = regrouped.get(key, empty)
             jobs, slots = (*joined.jobs, job), (*joined.slots, place.slot)
             regrouped[key] = replace(joined, jobs=jobs, slots=slots)

@@ -15,7 +15,7 @@ from types import FrameType
 from typing import Protocol, Self
 
 from rlrun.analysis.diagnosis import diagnosed
-from rlrun.processes import CONTEXT, available_cores, exit_with_parent
+from rlrun.processes import CONTEXT, available_cores, exit_with_parent, training_context
 from rlrun.records.summary import Status, Summary
 from rlrun.training.chunk import Chunk
 from rlrun.training.loop import train
@@ -73,7 +73,7 @@ def train_in_workers(
 ) -> dict[Path, Summary]:
     """Every job's summary, by folder. A worker that dies takes only its chunk with it."""
     processes = min(limit or available_cores(), len(chunks))
-    waiting = deque(chunks)
+    waiting = deque(sorted(chunks, key=lambda chunk: chunk.device == "cuda"))
     busy: dict[_Worker, Chunk] = {}
     idle: list[_Worker] = []
     summaries = {}
@@ -86,6 +86,8 @@ def train_in_workers(
     try:
         while busy or (waiting and not stop.signal):
             while waiting and len(busy) < processes and not stop.signal:
+                if waiting[0].device == "cuda" and any(c.device == "cuda" for c in busy.values()):
+                    break  # one chunk is enough to fill a GPU
                 worker = idle.pop() if idle else _Worker(stop)
                 busy[worker] = waiting.popleft()
                 with suppress(OSError):  # if it has died, `poll` finds out
@@ -116,7 +118,7 @@ class _Worker:
     def __init__(self, stop: Stop) -> None:
         self.pipe, far_end = CONTEXT.Pipe()
         # Not a daemon, because a daemon may not start the processes that async envs need.
-        self.process = CONTEXT.Process(target=_work, args=(far_end, stop))
+        self.process = training_context().Process(target=_work, args=(far_end, stop))
         self.process.start()
         far_end.close()
 

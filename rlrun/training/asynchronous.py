@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from rlrun.algos.feeds import AsyncRollouts
-from rlrun.processes import CONTEXT, exit_with_parent, leave_signals_to_parent
+from rlrun.processes import CONTEXT, exit_with_parent, leave_signals_to_parent, training_context
 from rlrun.training.collection import Episode
 from rlrun.training.learner import Learner
 from rlrun.training.routines import RolloutRoutine
@@ -61,7 +61,8 @@ class AsyncRoutine(RolloutRoutine):
     def start_workers(self, starts: Sequence[StartWorker]) -> None:
         for start in starts:
             pipe, far_end = CONTEXT.Pipe()
-            process = CONTEXT.Process(target=_work, args=(far_end, start, self.shared_tensors()))
+            arguments = (far_end, start, self.shared_tensors())
+            process = training_context().Process(target=_work, args=arguments)
             process.start()
             far_end.close()
             self.workers.append((process, pipe))

@@ -3,6 +3,7 @@
 import torch
 from gymnasium import spaces
 
+from rlrun.algos.feeds import AsyncRollouts
 from rlrun.algos.trainer import Trainer
 from rlrun.envs.interface import Task
 from rlrun.errors import Refusal
@@ -29,6 +30,11 @@ def check(settings: RunSettings, task: Task) -> dict[str, str]:
     learner = Learner([settings], task)
     check_state(learner.trainer)
     feed = learner.trainer.feed()
+    if settings.device == "cuda" and isinstance(feed, AsyncRollouts):
+        raise Refusal(
+            f"{settings.algo.name}'s workers share their weights in the CPU's memory. "
+            "Use device=cpu, or algo=a2c on a GPU."
+        )
     memory.refuse_excess(
         needed | memory.experience_bytes(settings, task, feed, learner.actions.size)
     )

@@ -40,6 +40,7 @@ def save_latest(member: Member, routine: Routine, chunk: Chunk) -> None:
         "config": member.job.config,
         "steps": member.steps,
         "place": asdict(Place(chunk.width, slot, chunk.engine, chunk.threads)),
+        "device": chunk.device,  # absent means the CPU
         "position": routine.position(),
         "member": member.state(),
         "marks": member.writer.marks(),

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 import numpy as np
-from numba import njit
 
 from rlrun.envs.interface import Envs
+from rlrun.jit import njit
 from rlrun.training.entries import Act
 from rlrun.training.normalization import Tracker
 from rlrun.training.storage import Storage, store

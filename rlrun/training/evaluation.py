@@ -37,6 +37,7 @@ class Evaluation:
         seeds = [spawn_seeds(member.seed, Purpose.EVALUATION, copies) for member in self.members]
         return make_envs(replace(env, num_envs=copies), task, seeds)
 
+    @torch.inference_mode()
     def play(self, learner: Learner, slots: Sequence[int]) -> dict[int, np.ndarray | Exception]:
         """For each slot, the return of every episode, or what its env raised.
 

@@ -3,10 +3,10 @@
 import numpy as np
 import torch
 from gymnasium.spaces import Discrete, MultiBinary, MultiDiscrete
-from numba import njit
 from torch import Tensor, nn
 
 from rlrun.envs.interface import Task
+from rlrun.jit import njit
 
 CLIP = 10.0
 

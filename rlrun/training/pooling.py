@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Iterable
 
 import numpy as np
-from numba import njit
 
+from rlrun.jit import njit
 from rlrun.records.events import Histogram
 from rlrun.training.entries import Reporting
 

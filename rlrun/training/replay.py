@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
-from numba import njit
 
 from rlrun.algos.feeds import Replay
 from rlrun.engine.runner import Runner
 from rlrun.envs.interface import Envs
+from rlrun.jit import njit
 from rlrun.training.entries import ReplaySample, ReplayUpdate
 from rlrun.training.learner import Learner
 from rlrun.training.routines import Routine

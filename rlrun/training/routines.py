@@ -16,6 +16,7 @@ from rlrun.training.pooling import Pool
 from rlrun.training.storage import Storage
 from rlrun.training.streams import Noise, Purpose, spawn_generators
 
+
 class Routine:
     """Collects `steps` steps of every env, then learns. One `advance` is one such round."""
 
@@ -57,7 +58,9 @@ class Routine:
 
     def upload(self) -> None:
         """After their state was written from outside the entries."""
-        self.runner.upload({id(b): b for e in self.entries().values() for b in e.buffers()}.values())
+        self.runner.upload(
+            {id(b): b for e in self.entries().values() for b in e.buffers()}.values()
+        )
 
     def advance(self) -> None:
         collector = self.collector

@@ -4,8 +4,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from rlrun.jit import njit
 from rlrun.training.learner import Learner
 
 

@@ -8,9 +8,9 @@ from interruptions import train_until
 from kills import results
 from support import FUSED, chunk_of, plan, quick, started, where_used
 
-from rlrun.engine import cache
 from rlrun.engine.compiler import find_compiler
 from rlrun.registry import TRAINERS
+from rlrun.training import assembly
 from rlrun.training.assembly import start_routine
 
 pytestmark = pytest.mark.skipif(not find_compiler(), reason="needs a C++ compiler")
@@ -96,7 +96,7 @@ class TestEachAlgorithm:
     def test_every_other_setting_changes_the_key(self, algo, monkeypatch):
         def keys(*changes):
             asked = []
-            monkeypatch.setattr(cache, "lookup", asked.append)
+            monkeypatch.setattr(assembly, "build_missing", lambda keys, *_: asked.extend(keys))
             start_routine(chunk_of([plan(*overrides(algo, "compiled"), *changes)]), print)
             return set(asked)
 
@@ -133,6 +133,7 @@ def test_a_compiled_member_ignores_its_neighbour(algo):
     alone = state_after(members, slot=0)
     assert is_equal(state_after(plans(algo, "compiled", "seed=7", "algo.gamma=0.5"), 0), alone)
     assert is_equal(state_after(members, 0, poison), alone)
+    assert is_equal(state_after(members[:1]), alone)  # nor does it matter that there is one
 
 
 @pytest.mark.parametrize("algo", FUSED)

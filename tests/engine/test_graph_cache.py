@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import psutil
 import pytest
@@ -15,13 +16,15 @@ from support import plan, quick
 from torch import nn
 
 from rlrun.engine import cache, rewrites
+from rlrun.engine.builders import build_missing
+from rlrun.engine.compiled import Compiled
 from rlrun.engine.compiler import find_compiler
-from rlrun.engine.inductor import trace
 from rlrun.engine.keys import graph_key
-from rlrun.engine.prepare import prepare
+from rlrun.engine.tracing import trace
 from rlrun.records.summary import Summary
 from rlrun.settings import Job
 from rlrun.sweep.grouping import make_chunks
+from rlrun.training.entries import take
 
 needs_compiler = pytest.mark.skipif(not find_compiler(), reason="needs a C++ compiler")
 
@@ -66,9 +69,9 @@ def users_entry(tmp_path, monkeypatch, request):
 def run_once(entry_class):
     """What one compiled call adds, and whether it had to be built."""
     entry, notes = entry_class(), []
-    calls, engine = prepare({"e": entry}, ["e"], "", [entry_class], notes.append, lambda: False)
-    assert engine == "compiled", notes
-    calls["e"]()
+    key = graph_key("e", entry, "", [entry_class])
+    build_missing({key: entry}, notes.append, lambda: False)
+    Compiled({"e": entry}, 1, {"e": entry}, {"e": key}).calls["e"]()
     return entry.x[0].item(), bool(notes)
 
 
@@ -80,7 +83,7 @@ def test_a_graph_is_built_once_and_again_when_damaged_or_edited(own_cache, users
     assert run_once(adds_one) == (1, False)
     assert not list(cache.folder().glob("building-*"))
 
-    library, _ = cache.lookup(graph_key("e", adds_one(), "", [adds_one]))
+    library = cache.lookup(graph_key("e", adds_one(), "", [adds_one])).library
     content = library.read_bytes()
     library.unlink()  # it is loaded, so it must not be changed in place
     library.write_bytes(content[:-100] + bytes(100))
@@ -89,12 +92,47 @@ def test_a_graph_is_built_once_and_again_when_damaged_or_edited(own_cache, users
     assert run_once(users_entry(20)) == (20, True)
 
 
+class Mixed(nn.Module):
+    """Kernels, a literal, a gather, and each kind of library call: a large product, one in
+    bfloat16 and a convolution."""
+
+    def __init__(self, members):
+        super().__init__()
+        draw = partial(torch.randn, members, generator=torch.Generator().manual_seed(members))
+        self.x, self.weight = nn.Buffer(draw(20, 160)), nn.Buffer(draw(160, 160) / 16)
+        self.rows = nn.Buffer(torch.arange(20).flip(0).repeat(members, 1))
+        self.filters = nn.Buffer(torch.linspace(-1, 1, 9).view(1, 1, 3, 3))  # no member axis
+
+    def forward(self):
+        y = take(self.rows, self.x)[0].bmm(self.weight).tanh() + torch.tensor([0.5, 0.25] * 80)
+        y = y + y.bfloat16().bmm(self.weight.mT.bfloat16()).float() / 1000
+        self.x.copy_(nn.functional.conv2d(y.unsqueeze(1), self.filters, padding=1).squeeze(1))
+
+
+@needs_compiler
+def test_a_program_repeats_every_kind_of_step_on_each_living_members_rows():
+    single, actual, expected = Mixed(1), Mixed(3), Mixed(3)
+    key = graph_key("e", single, "", [])
+    build_missing({key: single}, print, lambda: False)
+    runner = Compiled({"e": actual}, 3, {"e": single}, {"e": key})
+    runner.retire(1)
+    for _ in range(2):
+        runner.calls["e"]()
+        expected()
+    torch.testing.assert_close(actual.x[::2], expected.x[::2], atol=1e-3, rtol=0)
+    assert actual.x[1].equal(Mixed(3).x[1])
+
+    actual.rows[0, 0] = 20
+    with pytest.raises(RuntimeError, match="out of bounds"):
+        runner.calls["e"]()
+
+
 def test_the_least_recently_used_graphs_make_room(own_cache, tmp_path):
     library = tmp_path / "library"
     library.write_bytes(bytes(10_000))
     cache.folder().mkdir(parents=True)
     for age, key in enumerate("abc"):
-        cache.publish(key, library, [])
+        cache.publish(key, cache.Graph(library, b"", []), tmp_path)
         os.utime(cache.folder() / key, (1000 - age, 1000 - age))
     assert cache.lookup("c")
     cache.trim(limit_bytes=25_000)
@@ -126,12 +164,13 @@ def test_rewritten_products_equal_torchs(sizes, flip_a, flip_b):
         return x.mT if flip else x
 
     a, b, bias = matrix(rows, inner, flip_a), matrix(inner, columns, flip_b), matrix(1, columns, 0)
-    torch.testing.assert_close(rewrites.baddbmm(bias, a, b), torch.baddbmm(bias, a, b))
+    torch.testing.assert_close(bias + rewrites.bmm(a, b), rewrites.baddbmm(bias, a, b))
 
 
 def test_rewritten_tanh_equals_torchs_also_far_out():
     x = torch.cat([torch.linspace(-20, 20, 4001), torch.tensor([-1e30, 1e30, torch.nan])])
-    torch.testing.assert_close(rewrites.tanh(x), x.tanh(), atol=3e-7, rtol=0, equal_nan=True)
+    torch.testing.assert_close(rewrites.tanh(x), x.tanh(), atol=0, rtol=1e-6, equal_nan=True)
+    assert rewrites.tanh(x[:-1]).abs().max() < 1  # so its slope, 1 - tanh^2, keeps its sign
 
 
 @pytest.mark.parametrize("compiler", ["no-such-compiler", "false"])

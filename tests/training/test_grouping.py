@@ -48,3 +48,22 @@ def test_large_networks_train_alone_and_share_out_the_cores():
 def test_a_large_but_rare_update_does_not_make_a_run_heavy():
     made = chunks(*seeds("algo=reinforce env.num_envs=8", 4))
     assert [(chunk.width, chunk.threads) for chunk in made] == [(2, 1)] * 2
+
+
+@pytest.mark.parametrize(
+    ("line", "jobs", "shape"),
+    [
+        ("algo=ppo", 1, ("cpu", 1)),
+        ("algo=ppo", 8, ("cpu", 4)),
+        ("algo=ppo env.num_envs=4 total_steps=1e6", 300, ("cuda", 150)),
+        ("algo=ppo env.num_envs=4 total_steps=1e6 env.backend=gymnasium", 300, ("cpu", 8)),
+        ("algo=sac network.hidden=[1024,1024] algo.buffer_size=1000", 1, ("cuda", 1)),
+        ("algo=sac network.hidden=[1024,1024] algo.buffer_size=1000 total_steps=9", 1, ("cpu", 1)),
+        ("algo=a3c network.hidden=[1024,1024]", 1, ("cpu", 1)),
+        ("algo=ppo device=cuda", 8, ("cuda", 8)),
+    ],
+)
+def test_auto_takes_a_gpu_for_large_networks_and_wide_sweeps(line, jobs, shape):
+    one = plan("preset=null", *line.split())
+    made = grouping.make_chunks([Job(one.settings, {}, Path())] * jobs, [one.task] * jobs, gpu=True)
+    assert {(chunk.device, chunk.width) for chunk in made} == {shape}

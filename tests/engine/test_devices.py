@@ -1,0 +1,120 @@
+"""The GPU path. Without a GPU, its twins of the buffers live on the CPU or on the meta device."""
+
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from interruptions import StopsAt, folders_for
+from kills import results
+from support import FUSED, chunk_of, plan, quick, where_used
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from rlrun.engine.cuda import OnDevice, has_gpu
+from rlrun.errors import Refusal
+from rlrun.records.summary import Summary
+from rlrun.training import loop
+from rlrun.training.assembly import build_routine, start_routine
+
+needs_gpu = pytest.mark.skipif(not has_gpu(), reason="needs a CUDA GPU")
+TWINS_ON_CPU = "cpu:0"
+
+CASES = {algo: quick(algo) for algo in FUSED} | {
+    "gaussian": [*quick("a2c", continuous=True), "network.shared=true", "optimizer=rmsprop"],
+    "padded": [*quick("ppo"), "algo.rollout_steps=7", "optimizer=sgd"],
+    "images": [*quick("dqn", "ImageObs"), "network=cnn", "network.kwargs.channels=[4]"],
+    "ou": [*quick("td3"), "algo.noise=ou", "precision=bf16", "network.hidden=[32,32]"],
+    "perturbed": [*quick("ddpg"), "algo.noise=parameter", "algo.perturb_every_updates=2"],
+}
+
+
+def members(case):
+    algo = CASES[case][0].removeprefix("algo=")
+    line = [*CASES[case], "env.normalize_reward=true", "optimizer.schedule=linear"]
+    line += ["eval.every_steps=40", *where_used(algo, buffer_size=30, n_steps=3)]
+    line += ["env.normalize_obs=true"] * (case != "images")
+    return [plan(*line, f"seed={seed}") for seed in (0, 1)]
+
+
+def train(parent, plans, device, engine="eager", stops=()):
+    chunk = replace(chunk_of(plans, folders_for(parent, plans)), device=device, engine=engine)
+    for step in (*stops, np.inf):
+        summaries = loop.train(chunk, observer := StopsAt(step))
+    assert {(s.status, s.engine) for s in summaries} == {("finished", engine)}, observer.notes
+    for job, summary in zip(chunk.jobs, summaries, strict=True):
+        replace(summary, device=None).write(job.folder)
+    return results(parent)
+
+
+@pytest.fixture(autouse=True)
+def prompt_stops(monkeypatch):
+    monkeypatch.setattr(loop, "POLL_SECONDS", 0)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_all_that_the_loop_and_the_entries_share_is_carried_across(case, tmp_path):
+    plans = members(case)
+    on_twins = train(tmp_path / "twins", plans, TWINS_ON_CPU, stops=[50])
+    assert on_twins == train(tmp_path / "plain", plans, "cpu")
+
+
+class OnlyMeta(TorchDispatchMode):
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        result = func(*args, **(kwargs or {}))
+        tensors = [x for x in tree_leaves((args, kwargs, result)) if isinstance(x, torch.Tensor)]
+        assert all(tensor.is_meta for tensor in tensors), func
+        return result
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_no_entry_touches_the_cpu_or_reads_a_value(case):
+    """Either would break a CUDA graph. A meta tensor has no value to read."""
+    plans = members(case)
+    routine = build_routine([each.settings for each in plans], plans[0].task)
+    routine.rehearse()
+    for exchange in OnDevice(routine.entries(), "meta").exchanges.values():
+        with OnlyMeta():
+            exchange.forward()
+
+
+def test_a3c_is_refused_on_a_gpu():
+    with pytest.raises(Refusal, match="Use device=cpu, or algo=a2c"):
+        plan(*quick("a3c"), "device=cuda")
+
+
+@needs_gpu
+@pytest.mark.parametrize("case", CASES)
+def test_a_gpu_learns_what_the_cpu_does(case):
+    def weights(device):
+        chunk = replace(chunk_of(members(case)), device=device)
+        with closing(start_routine(chunk, print)[0]) as routine:
+            for _ in range(3):
+                routine.advance()
+                routine.take_episodes()
+            routine.download()
+            return {n: a.copy() for n, a in routine.learner.state(1).items() if "weights" in n}
+
+    expected = weights("cpu")
+    for name, array in weights("cuda").items():
+        assert np.median(np.abs(array - expected[name])) < 1e-4, name
+
+
+@needs_gpu
+@pytest.mark.parametrize("case", CASES)
+def test_cuda_graphs_equal_eager_calls_and_resume_exactly(case, tmp_path):
+    plans = members(case)
+    whole = train(tmp_path / "whole", plans, "cuda", "compiled")
+    assert train(tmp_path / "parts", plans, "cuda", "compiled", stops=[50]) == whole
+    eager = train(tmp_path / "eager", plans, "cuda")
+    assert all(whole[name] == eager[name] for name in whole if "weights" in name)
+
+
+@needs_gpu
+def test_a_sweep_trains_on_the_gpu(rlrun, tmp_path):
+    line = [word for word in quick("sac") if not word.startswith(("device", "engine"))]
+    result = rlrun("-m", *line, "device=cuda", "seed=0,1,2", "hydra.sweep.dir=sweep")
+    assert result.returncode == 0, result.stderr
+    summary = Summary.read(tmp_path / "sweep/seed=2")
+    assert (summary.device, summary.engine) == ("cuda", "compiled")
