@@ -8,11 +8,13 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from itertools import cycle, product
 from pathlib import Path
 
 import yaml
 
+from rlrun.records.summary import Summary
 from rlrun.records.sweep import Listed, SweepIndex
 
 # Timed after the imports that training has made by then.
@@ -59,11 +61,14 @@ def python(*arguments: object) -> tuple[float, str]:
 
 def main(source: Path) -> None:
     print("envs x rates x gammas x seeds")
-    for shape in [(1, 8, 5, 5), (1, 20, 10, 1), (5, 4, 2, 5)]:
+    for shape in [(1, 8, 5, 5), (1, 20, 10, 1), (10, 2, 2, 5)]:
         with tempfile.TemporaryDirectory() as root:
             copy_sweep(source, Path(root), *shape)
             seconds, _ = python("-m", "rlrun", "report", root, "--out", f"{root}/report.html")
-        print(f"{shape}: report {seconds:.2f} s")
+            for file in Path(root).glob("*/summary.json"):  # the report then has to diagnose them
+                replace(Summary.read(file.parent), status="running").write(file.parent)
+            running, _ = python("-m", "rlrun", "report", root, "--out", f"{root}/report.html")
+        print(f"{shape}: report {seconds:.2f} s, or {running:.2f} s if all are unfinished")
     for shape in [(1, 8, 1, 4), (1, 4, 1, 8), (1, 20, 10, 5)]:
         with tempfile.TemporaryDirectory() as root:
             copy_sweep(source, Path(root), *shape)

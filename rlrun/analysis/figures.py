@@ -112,7 +112,7 @@ def ranking(rows: Sequence[Row], names: Mapping[int, str]) -> Figure | None:
         return None
     rows = [row for row in rows if row.seeds][:RANKED_ROWS]
     figure, (ax,) = canvas(PAGE_INCHES, 0.6 + 0.22 * len(rows))
-    margin = 0.04 * (max(returns) - min(returns)) or 1
+    margin = 0.04 * (max(returns) - min(returns) or abs(returns[0]) or 1)
     left = min(returns) - margin
     for place, row in enumerate(rows):
         shade, name = colour(row.rank), f"rank{row.rank}"

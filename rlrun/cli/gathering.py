@@ -35,7 +35,7 @@ NOT_COMPARED = ("seed", "workers", "checkpoint.every_seconds", "checkpoint.max_t
 GROUP_NAMES = {"algo.name": "algo", "optimizer.name": "optimizer"}
 UNRECORDED_GROUPS = ("experiment", "network", "preset")  # only the typed overrides name them
 NUMBERS = ("seed", "steps", "train_return_mean", "eval_return_mean", "solved_at_step")
-TYPED_LABELS = 4  # beyond so many, typed keys are named only if they tell configurations apart
+TYPED_LABELS = 3  # beyond so many, typed keys are named only if they tell configurations apart
 
 
 @dataclass(frozen=True)
@@ -153,8 +153,8 @@ def _labels(groups: Sequence[Sequence[Found]]) -> list[dict[str, str]]:
     swept = [key for run in runs if run.job for key in run.job.labels]
     keys = list(filter(varies, dict.fromkeys(["algo", *swept])))
     typed = dict.fromkeys(key for run in runs for key in run.typed if key not in keys)
-    if len(varying := list(filter(varies, typed))) + len(keys) <= TYPED_LABELS:
-        keys += varying
+    varying = list(filter(varies, typed))
+    keys += varying[:TYPED_LABELS]
     others = dict.fromkeys(key for fact in facts for key in fact if key != "run")
     for key in [*varying, *others, "run"]:
         if distinct([*keys, key]) > distinct(keys):

@@ -104,8 +104,7 @@ class EventWriter:
 def write_band(folder: Path, trained_steps: int, points: Iterable[tuple[int, ...]]) -> None:
     """A run of (step, mean, low, high), in place of any earlier one. It has no HParams.
 
-    A TensorBoard that is already open reads no file twice, so a later band has a later name. With
-    no version in the file, both of its loaders then drop the points that the new ones replace.
+    A TensorBoard that is already open reads no file twice, so a later band has a later name.
     """
     folder.mkdir(parents=True, exist_ok=True)
     for earlier in folder.glob(f"{BAND_FILE}.*"):

@@ -1,6 +1,7 @@
 """`rlrun report`: which runs it takes, how it groups them, and which files it touches."""
 
 import json
+import shlex
 import shutil
 from xml.etree import ElementTree
 
@@ -10,6 +11,7 @@ from fake_runs import OLD_SWEEP, fake_run
 from rlrun.cli import report
 from rlrun.cli.gathering import gather
 from rlrun.errors import Refusal
+from rlrun.records.sweep import Listed, SweepIndex
 
 
 def groups(*roots):
@@ -46,6 +48,29 @@ def test_only_runs_that_differ_in_seed_alone_are_grouped(tmp_path):
         ],
         [],
     )
+
+
+def test_a_sweep_and_a_lone_run_are_named_by_what_was_typed(tmp_path):
+    for seed, rate in enumerate((0.1, 0.2)):
+        fake_run(tmp_path / f"sweep/{rate}", 1, seed, {"optimizer.lr": rate})
+    jobs = [Listed(rate, "", {"optimizer.lr": rate}, f"rlrun {rate}") for rate in ("0.1", "0.2")]
+    SweepIndex(["optimizer.lr"], True, jobs).write(tmp_path / "sweep")
+    fake_run(tmp_path / "x", 1, typed={"algo.gamma": 0.5})
+    outcomes = [each.outcomes[0] for each in gather([tmp_path])[0]]
+    assert [(list(o.labels.values()), shlex.split(o.command)[1:]) for o in outcomes] == [
+        (["0.1", "0.99"], ["0.1"]),
+        (["0.2", "0.99"], ["0.2"]),
+        (["0.001", "0.5"], ["--config-path", str(tmp_path / "x/.hydra")]),
+    ]
+
+
+def test_unfinished_and_older_runs_are_diagnosed_by_the_report(tmp_path, monkeypatch):
+    monkeypatch.setattr("rlrun.cli.gathering.diagnose", lambda *_: ["found"])
+    for seed, result in enumerate([1, "running", "interrupted"]):
+        fake_run(tmp_path / str(seed), result, seed)
+    configurations, _ = gather([tmp_path, OLD_SWEEP / "algo=ppo"])
+    found = [o.summary.diagnoses for each in configurations for o in each.outcomes]
+    assert found == [[], ["found"], ["found"], ["found"]]
 
 
 def test_a_run_counts_once_and_so_does_a_seed(tmp_path):
