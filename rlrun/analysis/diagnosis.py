@@ -18,7 +18,7 @@ from rlrun.errors import Refusal
 from rlrun.records.summary import Diagnosis, Summary
 from rlrun.settings import Job
 
-MIN_STEPS, MIN_EPISODES = 5000, 20  # below these, returns say nothing
+MIN_STEPS, MIN_EPISODES, MIN_POINTS = 5000, 20, 5  # fewer say nothing
 SURE = 3.0  # standard errors
 CLEAR = 2.0  # deviations of one episode's return
 LOST = 0.5, 0.75  # shares of the gain: by the end, and for a while
@@ -62,9 +62,7 @@ class Examination:
     def __init__(self, course: Course, summary: Summary, config: Mapping[str, Any]) -> None:
         self.course, self.series, self.summary = course, course.series, summary
         self.config, self.algo = config, config["algo"]
-        self.advice = Advice(
-            config, summary, {"grad_norm/actor", "grad_norm/critic"} <= {*self.series}
-        )
+        self.advice = Advice(config, summary, self.series)
         trained = summary.steps - self.algo.get("warmup_steps", 0)
         self.can_judge = trained >= MIN_STEPS and course.episodes >= MIN_EPISODES
         if self.can_judge:
@@ -111,7 +109,7 @@ class Examination:
     @cached_property
     def policy_is_unchanged(self) -> bool:
         entropy = self.series.get("policy/entropy")
-        if not entropy or self.advice.is_high:
+        if not entropy or len(entropy.means) < MIN_POINTS or self.advice.is_high:
             return False
         return bool(abs(entropy.means - entropy.first).max() < SAME_ENTROPY)
 

@@ -1,6 +1,6 @@
 """The overrides that a diagnosis suggests. Each names only keys that have an effect on the run."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from rlrun.records.summary import Summary
@@ -12,10 +12,13 @@ CRITIC_LEAD = 3  # the critic's usual rate, over the actor's
 
 
 class Advice:
-    def __init__(self, config: Mapping[str, Any], summary: Summary, two_networks: bool) -> None:
+    def __init__(self, config: Mapping[str, Any], summary: Summary, tags: Collection[str]) -> None:
         self.config, self.summary = config, summary
         self.algo, self.optimizer = config["algo"], config["optimizer"]
         self.lr, self.critic_lr = self.optimizer["lr"], self.optimizer["critic_lr"]
+        two_networks = self.algo["name"] != "dqn"
+        if self.algo.get("_target_"):  # of a user's trainer, only its records tell
+            two_networks = "grad_norm/actor" in tags and "grad_norm/critic" in tags
         self.has_critic_rate = two_networks and not config["network"]["shared"]
         sgd = self.optimizer["name"] == "sgd"
         self.usual = USUAL_SGD_RATE if sgd else USUAL_RATE
