@@ -3,10 +3,10 @@
 import argparse
 import json
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from omegaconf import OmegaConf
 
@@ -23,6 +23,7 @@ from rlrun.settings import Range, Whole
 RIVALS = {"kwargs": "randomize", "randomize": "kwargs"}
 LIMIT = "max_episode_steps"
 Episodes = Annotated[int, Range(1, 10**6)]
+Result = TypeVar("Result")
 
 
 def main(arguments: list[str]) -> int:
@@ -39,16 +40,27 @@ def main(arguments: list[str]) -> int:
     add("--video", metavar="FILE", type=Path, help="film the first episode, as .gif or .mp4")
     add("--json", action="store_true", help="print the result as JSON, and nothing else")
     flags = parser.parse_intermixed_args(arguments)
-    with redirect_stdout(sys.stderr):  # whatever a user's env prints
-        from rlrun.policies.scoring import EpisodeFailed
-
-        try:
-            result = _evaluate(flags)
-        except EpisodeFailed as error:
-            print(f"rlrun: {error}", file=sys.stderr)
-            return 1
+    if (result := playing(_evaluate, flags)) is None:
+        return 1
     say(json.dumps(result) if flags.json else _report(result))
     return 0
+
+
+def playing(
+    work: Callable[[argparse.Namespace], Result], flags: argparse.Namespace
+) -> Result | None:
+    """Does a command's work, which plays episodes. If one fails, says why and returns None."""
+    with redirect_stdout(sys.stderr):  # whatever a user's env prints
+        import torch
+
+        from rlrun.policies.scoring import EpisodeFailed
+
+        torch.set_num_threads(1)  # on a few observations, threads only wait for one another
+        try:
+            return work(flags)
+        except EpisodeFailed as error:
+            print(f"rlrun: {error}", file=sys.stderr)
+            return None
 
 
 def policy_parser(command: str, description: str) -> argparse.ArgumentParser:
@@ -73,12 +85,9 @@ def origin(folder: Path, best: bool) -> tuple[str, str]:
 
 
 def _evaluate(flags: argparse.Namespace) -> dict[str, Any]:
-    import torch
-
     from rlrun.policies import scoring, video
     from rlrun.policies.policy import Policy
 
-    torch.set_num_threads(1)  # on a few observations, threads only wait for one another
     episodes = schema.convert("--episodes", flags.episodes, Episodes | None)
     seed = schema.convert("--seed", flags.seed, Whole | None)
     run = open_run(flags.run)

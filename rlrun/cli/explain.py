@@ -2,12 +2,11 @@
 
 import argparse
 import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from rlrun.cli import schema
-from rlrun.cli.evaluate import origin, policy_parser
+from rlrun.cli.evaluate import origin, playing, policy_parser
 from rlrun.cli.saved import open_run
 from rlrun.cli.terminal import say
 from rlrun.errors import Refusal
@@ -38,14 +37,8 @@ def main(arguments: list[str]) -> int:
     flags.out = flags.out.expanduser()
     if flags.out.suffix.lower() not in (".html", ".htm"):
         raise Refusal(f"--out {flags.out} must end in .html.")
-    with redirect_stdout(sys.stderr):  # whatever a user's env prints
-        from rlrun.policies.scoring import EpisodeFailed
-
-        try:
-            page = _write(flags)
-        except EpisodeFailed as error:
-            print(f"rlrun: {error}", file=sys.stderr)
-            return 1
+    if (page := playing(_write, flags)) is None:
+        return 1
     for warning in page.warnings:
         print(f"rlrun: {warning}", file=sys.stderr)
     say(f"{page.title}: {page.outline}.")
@@ -54,14 +47,11 @@ def main(arguments: list[str]) -> int:
 
 
 def _write(flags: argparse.Namespace) -> "Page":
-    import torch
-
     from rlrun.explain.corridor import can_replay
     from rlrun.explain.page import GENERATOR, episode_page, training_page
     from rlrun.policies import scoring
     from rlrun.policies.policy import Policy
 
-    torch.set_num_threads(1)  # on a few observations, threads only wait for one another
     seed = schema.convert("--seed", flags.seed, Whole | None)
     frames = schema.convert("--frames", flags.frames, Frames | None)
     run = open_run(flags.run)

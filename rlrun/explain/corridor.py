@@ -123,16 +123,17 @@ class _Walk:
         actions, reached = [int(s.action) for s in steps], [int(s.next_obs) for s in steps]
         seen, before = self.appraisal, len(self.tables) - 1
         value = seen.value[0, cells] if seen.q is None else seen.q[0, cells, actions]
-        columns = judge(learner, steps, value, seen.bootstrap[0, reached])
+        terms = judge(learner, steps, value, seen.bootstrap[0, reached])
         self.note_table(learner)
-        for name, column in {
-            **columns,
+        columns: dict[str, list[Any]] = {
+            **terms,
             "cell": cells,
             "action": actions,
             "next": reached,
             "ending": [step.ending for step in steps],
             "table": [before] * (len(steps) - 1) + [len(self.tables) - 1],
-        }.items():
+        }
+        for name, column in columns.items():
             self.steps[name] += column
         self.shown += len(steps)
         self.round = []

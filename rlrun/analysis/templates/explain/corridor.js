@@ -8,10 +8,11 @@ steps.ending.forEach((_, i) => episodeOf.push(i ? episodeOf[i - 1] + Boolean(ste
 const endAfter = (position, episodes) => ends.filter((end) => end > position)[episodes - 1] ?? length;
 const tableAt = (position) => trace.tables[position ? steps.table[position - 1] : 0];
 
-// A diverging run must not squash the marks: the axis reaches a few times as far as they do.
-const marks = trace.tables.flatMap((table) => table.best).concat(0);
-const reach = -8 * scale(marks).low;
-const axis = scale(trace.tables.flatMap((table) => table.value).filter((v) => Math.abs(v) <= reach).concat(marks));
+// Neither a diverging run nor a poor policy's exact values may squash the rest.
+const within = (name, floor) => trace.tables.flatMap((table) => table[name] ?? []).filter((x) => Math.abs(x) <= -floor);
+const marks = [0, ...within("best", -Infinity)];
+const learnt = [...marks, ...within("value", 8 * scale(marks).low)];
+const axis = scale([...learnt, ...within("own", 1.6 * scale(learnt).low)]);
 const depth = (value) => 100 * (1 - axis.at(value));
 
 const cells = Array.from({ length: trace.cells }, (_, n) => {
@@ -86,7 +87,7 @@ function show(position, stepped) {
   $("#where").textContent = `Episode ${count(episode)} of ${count(episodeOf.at(-1))}, step ${count(made)}${ending}`;
   $("#verdict").textContent = i < 0
     ? "Every step costs the same, so the shortest way out is best. The agent does not know that yet: press Step or Play."
-    : `${verdict(steps.delta[i])} ${change(i)}`;
+    : `${verdict(steps.action[i] ? "Going right" : "Going left", steps.delta[i])} ${change(i)}`;
   showLog(position, {
     episode: (j) => count(episodeOf[j]),
     move: (j) => (steps.cell[j] === steps.next[j] ? `wall ← ${steps.cell[j]}`

@@ -40,7 +40,9 @@ function choiceRows(component, { taken, options, chance, q }) {
   return heading ? [element("h3", "", heading), ...rows] : rows;
 }
 
-function controlRows(component, { taken, band }, { low, high, at }) {
+function controlRows(component, { taken, band }, n) {
+  const { low, high, at } = axes[n];
+  const limits = element("div", "limits hint", element("span", "", number(low)), element("span", "", number(high)));
   const bands = band ? [piece("outer", at(band[0]), at(band[3])), piece("inner", at(band[1]), at(band[2]))] : [];
   const track = element("div", "track", ...bands, piece("pin", at(taken), at(taken)));
   if (band) {
@@ -51,7 +53,7 @@ function controlRows(component, { taken, band }, { low, high, at }) {
     element("span", "control", component.name),
     track,
     element("span", "amount", number(taken)),
-    element("div", "limits hint", element("span", "", number(low)), element("span", "", number(high))),
+    ...(axes[n + 1]?.low === low && axes[n + 1].high === high ? [] : [limits]),
   ];
 }
 
@@ -73,11 +75,11 @@ function show(position) {
       (pictured < position ? ` (frame of step ${count(pictured + 1)})` : "");
   if (steps.delta) {
     showSum(over ? null : i, i === length - 1 && trace.ending === "terminated");
-    $("#verdict").textContent = over ? "No step follows." : verdict(steps.delta[i]);
+    $("#verdict").textContent = over ? "No step follows." : verdict("This step", steps.delta[i]);
   }
   $("#actions").className = over ? "over" : "";
   $("#actions").replaceChildren(...trace.components.flatMap((component, n) =>
-    (sample.options ? choiceRows : controlRows)(component, steps.actions[i][n], axes[n])));
+    (sample.options ? choiceRows : controlRows)(component, steps.actions[i][n], n)));
   showLog(i + 1, {
     step: (j) => count(j + 1),
     action: actionText,
@@ -90,7 +92,7 @@ $("#frame").onload = ({ target }) => target.classList.toggle("small", target.nat
 $("#judgement").hidden = !steps.delta;
 $("#key").textContent = sample.chance ? "▶ is taken; bars are the policy's chances"
   : sample.q ? "▶ is taken; bars are each Q's lead over the worst"
-  : sample.band ? "the pin is taken; box and line hold 50% and 95% of the policy's samples"
+  : sample.band ? "the pin; box and line hold 50% and 95% of samples"
   : steps.delta && !sample.options ? "the actor is deterministic" : "as taken";
 
 const player = new Player({

@@ -11,15 +11,20 @@ function element(tag, className = "", ...children) {
 
 function number(x, decimals = 2) {
   const size = Math.abs(x);
-  const extreme = size >= 1e6 || (size > 0 && size < 0.5 * 10 ** -decimals);
-  const text = extreme ? x.toExponential(0) : x.toFixed(size >= 1000 ? 0 : decimals);
-  return text.replaceAll("-", "−");
+  const text = size >= 1e6 ? x.toExponential(1) : x.toFixed(size >= 1000 ? 0 : decimals);
+  return Number(text) === 0 ? text.replace("-", "") : text.replace("-", "−");
 }
 
 const count = (n) => n.toLocaleString("en");
 const percent = (share) => `${Math.round(100 * share)}%`;
 const sign = (delta) => (delta > 0 ? "up" : delta < 0 ? "down" : "level");
-const signed = (delta) => (delta > 0 ? "▲ +" : delta < 0 ? "▼ " : "") + number(delta, 3);
+
+// A TD error keeps its sign however small it is.
+function signed(delta) {
+  const size = Math.abs(delta);
+  const digits = size > 0 && size < 5e-4 ? size.toExponential(0).replace("-", "−") : number(size, 3);
+  return { up: "▲ +", down: "▼ −", level: "" }[sign(delta)] + digits;
+}
 
 // The lowest and highest finite number, and where any number lies between them, from 0 to 1.
 function scale(numbers) {
@@ -48,10 +53,10 @@ function showSum(i, terminated) {
   $("#delta").className = i === null ? "" : sign(steps.delta[i]);
 }
 
-function verdict(delta) {
+function verdict(what, delta) {
   if (!Number.isFinite(delta)) return "The numbers are no longer finite: training has diverged.";
   const words = { up: "better than", down: "worse than", level: "just as" }[sign(delta)];
-  return `That went ${words} the critic expected.`;
+  return `${what} turned out ${words} the critic expected.`;
 }
 
 // The latest of the first `made` steps. `columns` maps each heading to a step's text.
