@@ -87,4 +87,4 @@ class Mute(A2C):
 
 for kind in (Ramp, Worded, Blind):
     gym.register(f"{kind.__name__}-v0", kind, max_episode_steps=8)
-gym.register("Endless-v0", Ramp, kwargs={"length": 0})
+gym.register("EndlessRamp-v0", Ramp, kwargs={"length": 0})

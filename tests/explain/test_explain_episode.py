@@ -90,7 +90,7 @@ def brightness(url):
 
 @pytest.mark.parametrize("limit", ["MAX_FRAMES", "MAX_CHARACTERS", "--frames"])
 def test_long_episodes_are_thinned_and_cut(tmp_path, monkeypatch, limit):
-    endless = ("env.id=explain_support:Endless-v0", "eval.max_episode_steps=60")
+    endless = ("env.id=explain_support:EndlessRamp-v0", "eval.max_episode_steps=60")
     on_ramp(tmp_path / "run", "a2c", *endless)
     monkeypatch.setattr(episode, "MAX_STEPS", 50)
     if limit != "--frames":
