@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations, count
 
-from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from rlrun.analysis import figures, figures_swept, ranking, verdict
@@ -39,9 +38,9 @@ class Picture:
     narrow: bool
 
     @property
-    def inline(self) -> Markup:
+    def inline(self) -> str:
         """Matplotlib has escaped all text."""
-        return Markup(self.svg[self.svg.index("<svg") :])
+        return self.svg[self.svg.index("<svg") :]
 
 
 @dataclass(frozen=True)
