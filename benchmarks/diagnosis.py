@@ -6,7 +6,7 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from statistics import median
@@ -161,7 +161,9 @@ def advice_table(runs: Sequence[Run], root: Path, first_seed: int) -> str:
             if case.lr and "optimizer.lr=" not in override:
                 words.append(f"optimizer.lr={group[0].lr}")
             folder = root / f"{case.name},{','.join(words)}".replace("=", "_").replace(",", "-")
-            after = list(sweep(case, folder, range(first_seed, first_seed + case.seeds), words))
+            # With a third of the jobs, chunks are narrower, and too few to repay a new compile.
+            again = replace(case, engine="eager") if case.lr else case
+            after = list(sweep(again, folder, range(first_seed, first_seed + case.seeds), words))
             cells = {"Runs": f"{case.name}, {arm}", "Override": f"`{override}`"}
             rows.append(cells | {"Before": outcome(group), "After": outcome(after)})
     return markdown_table(rows)

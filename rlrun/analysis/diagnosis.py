@@ -21,12 +21,11 @@ from rlrun.settings import Job
 MIN_STEPS, MIN_EPISODES, MIN_POINTS = 5000, 20, 5  # fewer say nothing
 SURE = 3.0  # standard errors
 CLEAR = 2.0  # deviations of one episode's return
-LOST = 0.5, 0.75  # shares of the gain: by the end, and for a while
+LOST_AT_END, LOST_FOR_A_WHILE = 0.5, 0.75  # shares of the gain
 STILL_GAINING = 0.15  # share of the whole gain
 NO_ENTROPY, SAME_ENTROPY = 0.05, 0.05  # nats
 ONE_SIDED, POOR_FIT = 0.5, 0.7  # |mean delta| / mean |delta|, and explained variance
-NARROWED = 5, 100  # factors: where the return disappoints, and anywhere
-GROWN = 100, 1e4  # likewise
+NARROWED, VANISHED, GROWN, EXPLODED = 5, 100, 100, 1e4  # factors, mild and extreme
 Q_EXCESS = 1.5
 NORMALIZED_Q = 30.0  # in deviations of the discounted return, which that scaling makes 1
 
@@ -117,7 +116,8 @@ class Examination:
     def collapse(self) -> Diagnosis | None:
         if not self.can_judge:
             return None
-        start, end, peak, deepest, evidence = self.start, self.end, None, LOST[1], None
+        start, end, deepest = self.start, self.end, LOST_FOR_A_WHILE
+        peak = evidence = None
         for window in self.course.windows():
             if peak and window.mean < peak.mean:
                 lost = (peak.mean - window.mean) / (peak.mean - start.mean)
@@ -129,7 +129,7 @@ class Examination:
                     )
             elif window.spreads_above(start) > CLEAR:
                 peak = window
-        stays_down = peak and peak.mean - end.mean > LOST[0] * (peak.mean - start.mean)
+        stays_down = peak and peak.mean - end.mean > LOST_AT_END * (peak.mean - start.mean)
         if peak and stays_down and peak.errors_above(end) > SURE:
             evidence = (
                 f"The mean return rose from {_n(start.mean)} to {_n(peak.mean)} at step "
@@ -183,7 +183,7 @@ class Examination:
         if not std or self.solved:
             return None
         last = std.after(0.9)
-        if not last * NARROWED[not self.disappoints] < std.first:
+        if not last * (NARROWED if self.disappoints else VANISHED) < std.first:
             return None
         return Diagnosis(
             "vanishing variance",
@@ -200,7 +200,7 @@ class Examination:
                 continue
             early = max(norm.first, norm.means[0])
             late = norm.means.max() if overflowed else norm.after(0.8)
-            if late > early * GROWN[not (self.disappoints or overflowed)] > 0:
+            if late > early * (GROWN if self.disappoints or overflowed else EXPLODED) > 0:
                 evidence.append(f"The {role}'s gradient norm grew from {_n(early)} to {_n(late)}.")
         if overflowed:
             steps, lr = self.summary.steps, self.advice.lr
@@ -260,10 +260,8 @@ class Examination:
         share = 0.8 if self.config["optimizer"]["schedule"] == "constant" else 0.6
         before, last = self.course.returns(share - 0.2, share), self.course.returns(0.8)
         gain = last.mean - before.mean
-        if not (
-            last.errors_above(before) > SURE
-            and gain > STILL_GAINING * (last.mean - self.start.mean) > 0
-        ):
+        whole_gain = last.mean - self.start.mean
+        if not (last.errors_above(before) > SURE and gain > STILL_GAINING * whole_gain > 0):
             return None
         # Training returns also rise as exploration fades, while the policy that is evaluated stays.
         scores = self.series.get("return/eval")

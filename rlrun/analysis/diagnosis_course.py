@@ -105,11 +105,13 @@ class Course:
         """The first few episodes, three times as many, and so on, up to a fifth of them all. Some
         tasks are learnt within a few, and others need thousands to see through the noise."""
         most = min(self.episodes // 5, LONGEST_OPENING)
+        origin = float(self.first_returns[0])
+        offsets = self.first_returns - origin  # so that equal returns have a variance of exactly 0
         # Among several envs, the first episodes to end are the shortest.
-        firsts = [self.first_returns[: max(min(3 * num_envs, most), SHORTEST_OPENING)]]
+        firsts = [offsets[: max(min(3 * num_envs, most), SHORTEST_OPENING)]]
         while (size := 3 * len(firsts[-1])) <= most:
-            firsts.append(self.first_returns[:size])
-        return [Returns(len(x), float(x.mean()), float(x.var(ddof=1)), 0) for x in firsts]
+            firsts.append(offsets[:size])
+        return [Returns(len(x), origin + float(x.mean()), float(x.var(ddof=1)), 0) for x in firsts]
 
     def returns(self, start: float, end: float = 1.0) -> Returns:
         """Between two shares of the run, or from earlier where that holds too few episodes."""

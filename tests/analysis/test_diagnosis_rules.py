@@ -188,6 +188,11 @@ def test_still_improving_compares_the_last_two_fifths(found):
     assert found(RISES, {"return/eval": change(100.0, 500.0)}) == []
 
 
+@pytest.mark.parametrize("value", [0.0, 0.1, 0.7, -1 / 3, -200.0])
+def test_a_return_that_never_changes_is_no_learning(found, value):
+    assert names(found(None, returns=np.full(EPISODES, value))) == ["no learning"]
+
+
 def test_short_or_young_runs_are_not_judged(found):
     assert found(None, returns=np.full(19, 3.0)) == []
     assert names(found(None, returns=np.full(20, 3.0))) == ["no learning"]
