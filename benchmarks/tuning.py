@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, median
 
 from scipy import stats
 
@@ -32,6 +32,7 @@ SPACE = [
 ]
 # Steps of a run: too few for the presets, so that the settings matter.
 TASKS = {"pendulum": 100_000, "cartpole": 10_000}
+MEANS = ("trials", "steps", "tuned", "untuned")
 
 
 def search(env: str, seed: int, folder: Path, *options: str) -> dict[str, float]:
@@ -74,9 +75,11 @@ def show(env: str, repeats: list[dict[str, dict[str, float]]]) -> None:
     print(f"\n{env}, {len(repeats)} repeats; means over them")
     for method in ("tune", "random"):
         rows = [each[method] for each in repeats]
-        means = ", ".join(f"{name} {fmean(row[name] for row in rows):,.1f}" for name in rows[0])
+        means = ", ".join(f"{name} {fmean(row[name] for row in rows):,.1f}" for name in MEANS)
+        seconds = median(row["cpu_seconds"] for row in rows)  # the first repeat may compile
         scores = [row["tuned"] for row in rows]
         print(f"  {method}: {means}; tuned from {min(scores):.1f} to {max(scores):.1f}")
+        print(f"    {seconds:.1f} CPU seconds at the median")
     gains = [each["tune"]["tuned"] - each["random"]["tuned"] for each in repeats]
     low, high = stats.ttest_1samp(gains, 0).confidence_interval()
     print(
