@@ -1,12 +1,16 @@
 """The entry point. It imports little, so that each command pays only for what it uses."""
 
+import ctypes
 import gc
 import os
+import platform
 import sys
 from importlib import import_module
 from pathlib import Path
 
 from rlrun.errors import Refusal, did_you_mean
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 # name: (module with a `main(arguments) -> exit status`, line of help)
 COMMANDS = {
@@ -57,8 +61,7 @@ exit status: 0 done, 1 a job failed or diverged, 2 refused, 130 or 143 interrupt
 def main() -> int:
     # Users' envs, networks and trainers; last, so that a stray file cannot replace a library.
     sys.path.append(str(Path.cwd()))
-    # Idle OpenMP threads spin for milliseconds by default, which stalls runs on a busy machine.
-    os.environ.setdefault("GOMP_SPINCOUNT", "1500")
+    tune_process()
     try:
         return dispatch(sys.argv[1:])
     except Refusal as refusal:
@@ -66,6 +69,16 @@ def main() -> int:
         return 2
     except KeyboardInterrupt:
         return 130
+
+
+def tune_process() -> None:
+    # Idle OpenMP threads spin for milliseconds by default, which stalls runs on a busy machine.
+    os.environ.setdefault("GOMP_SPINCOUNT", "1500")
+    # glibc would hand large temporaries back to the system after each update, and map them anew.
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_MMAP_THRESHOLD, 2**25)
+        mallopt(M_TRIM_THRESHOLD, 2**28)
 
 
 def dispatch(arguments: list[str]) -> int:

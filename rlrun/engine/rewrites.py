@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch._inductor.inductor_prims import force_stride_order
 from torch._prims_common import make_contiguous_strides_for
+from torch.fx import Graph, Node
 
 from rlrun.engine.program import Step
 
@@ -44,7 +45,7 @@ def bmm(a: Tensor, b: Tensor) -> Tensor:
         return NotImplemented
     a, b = _stored(a) if a.stride(2) == 1 else _stored(a.mT).mT, _stored(b)
     # Inductor fuses the blocks' sums into one loop, which loads each row of b once for all.
-    blocks = a.chunk(min(ACCUMULATORS, max(1, rows // THIN)), 1)
+    blocks = a.chunk(min(ACCUMULATORS, rows), 1)
     return torch.cat([(block.unsqueeze(3) * b.unsqueeze(1)).sum(2) for block in blocks], 1)
 
 
@@ -58,6 +59,17 @@ def tanh(x: Tensor) -> Tensor:
     square = x * x
     above, below = (reduce(lambda y, c: y * square + c, each) for each in (TANH_P, TANH_Q))
     return _stored(x * above / below)
+
+
+def merge_repeats(graph: Graph) -> None:
+    """Compute only once what the entry computes twice, such as a shared trunk."""
+    first: dict[object, Node] = {}
+    for node in list(graph.nodes):
+        if node.op == "call_function" and not node.is_impure():
+            same = first.setdefault((node.target, repr((node.args, node.kwargs))), node)
+            if same is not node:
+                node.replace_all_uses_with(same)
+                graph.erase_node(node)
 
 
 def library_steps(step: Step) -> list[Step]:

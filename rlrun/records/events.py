@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 import google_crc32c
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.tensor_pb2 import TensorProto
-from tensorboard.compat.proto.types_pb2 import DT_STRING
+from tensorboard.compat.proto.types_pb2 import DT_FLOAT, DT_STRING
 from tensorboard.plugins.custom_scalar import metadata as custom_scalars
 from tensorboard.plugins.custom_scalar.layout_pb2 import Layout
-from tensorboard.plugins.hparams import metadata
 from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 
 from rlrun.records import dashboard
 from rlrun.records.files import GrowingFile
 
+HPARAMS_TAG = "_hparams_/session_start_info"  # TensorBoard's module for it is slow to import
 BAND_FILE = "events.out.tfevents.mean"
 
 
@@ -74,7 +74,7 @@ class EventWriter:
         """The file's version, the run's HParams, its config as text, and the dashboard. No list of
         columns is written, so TensorBoard shows the keys and metrics of all runs."""
         self._write(Event(wall_time=time.time(), file_version="brain.Event:2"))
-        data = HParamsPluginData(version=metadata.PLUGIN_DATA_VERSION)
+        data = HParamsPluginData()
         for key, value in flatten(config):
             cell = data.session_start_info.hparams[key]
             if isinstance(value, int | float) and not isinstance(value, bool):
@@ -82,9 +82,8 @@ class EventWriter:
             else:
                 cell.string_value = value if isinstance(value, str) else json.dumps(value)
         content = data.SerializeToString(deterministic=True)
-        self._note(
-            metadata.SESSION_START_INFO_TAG, metadata.PLUGIN_NAME, metadata.NULL_TENSOR, content
-        )
+        empty = TensorProto(dtype=DT_FLOAT, tensor_shape={"dim": [{"size": 0}]})
+        self._note(HPARAMS_TAG, "hparams", empty, content)
         # Indented lines are Markdown's code block, in which users' text stays text.
         lines = [f"    {k}: {json.dumps(v, ensure_ascii=False)}" for k, v in flatten(config)]
         self._note("config", "text", _string("\n".join(lines).encode(errors="replace")))
