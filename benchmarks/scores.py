@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -33,14 +33,15 @@ class Row:
     budget: int
     reference: str = ""
     seeds: int = 5
+    bf16: bool = False
 
     @property
     def name(self) -> str:
-        return f"{self.algo}/{self.env}"
+        return "bf16/" * self.bf16 + f"{self.algo}/{self.env}"
 
     @property
     def overrides(self) -> list[str]:
-        return [f"algo={self.algo}", f"env={self.env}"]
+        return [f"algo={self.algo}", f"env={self.env}", *["precision=bf16"] * self.bf16]
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,11 @@ MUJOCO = [
     Row("ppo", "walker2d", 3000, 1_000_000, "3479", seeds=3),
 ]
 TUNED = CLASSIC_CONTROL + BOX2D + MUJOCO
+BF16 = [
+    replace(row, bf16=True)
+    for row in TUNED
+    if row.env == "pendulum" or row.name in ("ppo/lunar_lander", "dqn/lunar_lander")
+]
 GENERAL = [
     GeneralRow("a2c", "FrozenLake-v1"),
     GeneralRow("ppo", "FrozenLake-v1"),
@@ -129,6 +135,7 @@ GENERAL = [
     GeneralRow("sac", "InvertedPendulum-v5"),
     GeneralRow("actor_critic", "rlrun/Corridor-v0"),
 ]
+ROWS = [*TUNED, *BF16, *GENERAL]
 
 
 class SweepError(Exception):
@@ -163,7 +170,7 @@ def read_results() -> dict[str, Result]:
 
 def write_results(results: Mapping[str, Result]) -> None:
     """One line for each row, so that a diff shows which rows moved."""
-    names = [row.name for row in TUNED + GENERAL if row.name in results]
+    names = [row.name for row in ROWS if row.name in results]
     lines = ",\n".join(f'  "{name}": {json.dumps(asdict(results[name]))}' for name in names)
     RESULTS.write_text(f"{{\n{lines}\n}}\n", encoding="utf-8")
 
@@ -210,6 +217,7 @@ def with_tables(page: str, results: Mapping[str, Result]) -> str:
     """`page`, with a new table between each `<!-- NAME -->` and `<!-- end -->`."""
     tables = {
         "tuned": [tuned_cells(r, results[r.name]) for r in TUNED if r.name in results],
+        "bf16": [tuned_cells(r, results[r.name]) for r in BF16 if r.name in results],
         "general": [general_cells(r, results[r.name]) for r in GENERAL if r.name in results],
     }
     for name, rows in tables.items():
@@ -227,12 +235,12 @@ def publish(new: Mapping[str, Result]) -> None:
 
 
 def matching(patterns: Iterable[str]) -> list[Row | GeneralRow]:
-    return [row for row in TUNED + GENERAL if any(fnmatchcase(row.name, p) for p in patterns)]
+    return [row for row in ROWS if any(fnmatchcase(row.name, p) for p in patterns)]
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
-        description=__doc__, epilog=f"rows: {', '.join(row.name for row in TUNED + GENERAL)}"
+        description=__doc__, epilog=f"rows: {', '.join(row.name for row in ROWS)}"
     )
     parser.add_argument(
         "rows", nargs="*", default=["*"], help="names, or patterns such as 'ppo/*'; default: all"
