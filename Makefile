@@ -24,7 +24,7 @@ lint: $(DEVELOPMENT)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy rlrun
 
-bench: $(TRAINING)
+bench: $(DEVELOPMENT)
 	$(BIN)/python benchmarks/run.py $(ARGS)
 
 .venv/pyvenv.cfg:

@@ -13,7 +13,7 @@ from statistics import median
 
 import yaml
 from scipy.stats import binomtest
-from scores import markdown_table
+from tables import markdown_table
 
 from rlrun.analysis.diagnosis import diagnose
 from rlrun.records.summary import SUMMARY_FILE, Diagnosis, Summary

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import re
 import statistics
 import subprocess
 import sys
@@ -14,6 +13,7 @@ from pathlib import Path
 
 import yaml
 from filelock import FileLock
+from tables import fill
 
 from rlrun.records.summary import SUMMARY_FILE, Summary
 
@@ -199,23 +199,12 @@ def general_cells(row: GeneralRow, result: Result) -> dict[str, str]:
     }
 
 
-def markdown_table(rows: list[dict[str, str]]) -> str:
-    if not rows:
-        return ""
-    lines = [rows[0].keys(), ["---"] * len(rows[0]), *(row.values() for row in rows)]
-    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
-
-
 def with_tables(page: str, results: Mapping[str, Result]) -> str:
-    """`page`, with a new table between each `<!-- NAME -->` and `<!-- end -->`."""
     tables = {
         "tuned": [tuned_cells(r, results[r.name]) for r in TUNED if r.name in results],
         "general": [general_cells(r, results[r.name]) for r in GENERAL if r.name in results],
     }
-    for name, rows in tables.items():
-        slot = rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)"
-        page = re.sub(slot, f"\n{markdown_table(rows)}\n", page, count=1, flags=re.DOTALL)
-    return page
+    return fill(page, tables)
 
 
 def publish(new: Mapping[str, Result]) -> None:

@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 REPORT_FILE = "report.json"
@@ -11,7 +11,7 @@ REPORT_FILE = "report.json"
 
 @dataclass(frozen=True)
 class Work:
-    """What to train, in rlrun's words. Actor and critic are separate networks."""
+    """What to train, in rlrun's words."""
 
     algo: str
     algo_settings: Mapping[str, float]
@@ -25,6 +25,26 @@ class Work:
     seeds: tuple[int, ...] = (0,)
     eval_episodes: int = 10  # once, after training
     experiment: str | None = None  # the rlrun recipe that the fields above describe, if any
+    env_kwargs: Mapping[str, int] = field(default_factory=dict)
+    backend: str = "auto"
+    network: str = "mlp"
+    encoder: str | None = None  # an nn.Module before the hidden layers
+    encoder_kwargs: Mapping[str, list[int]] = field(default_factory=dict)
+    device: str = "cpu"
+    cores: int = 1
+    threads: int = 1  # for a peer; rlrun picks its own
+
+    @property
+    def shortest(self) -> int:
+        """The steps in which each kind of update has run at least once."""
+        warmup_steps = self.algo_settings.get("warmup_steps")
+        return int(warmup_steps) + 16 if warmup_steps else 1
+
+    @property
+    def target_every_steps(self) -> int:
+        """DQN's period between copies to the target network, in env steps."""
+        settings = self.algo_settings
+        return int(settings["target_every_updates"] * settings["rollout_steps"] * self.num_envs)
 
     @property
     def jobs(self) -> list[tuple[float, int]]:
@@ -36,7 +56,6 @@ class Work:
 class Request:
     work: Work
     steps: int  # of each job
-    cores: int
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))
@@ -44,8 +63,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Report:
-    steps: int  # over all jobs
-    train_seconds: float  # the training loop, without start-up and evaluation
+    steps: int  # that were timed, over all jobs
+    train_seconds: float  # the training loop, without start-up, first updates and evaluation
     eval_return: float  # the mean over jobs: evidence that the work was done
 
     @classmethod

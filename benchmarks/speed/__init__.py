@@ -1,0 +1,1 @@
+"""The speed benchmarks. Each part lists its `ROWS` and turns their records into `tables`."""
