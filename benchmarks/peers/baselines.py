@@ -61,7 +61,7 @@ def train_job(
 ) -> Report:
     work = request.work
     torch.set_num_threads(work.threads)
-    make = partial(make_vec_env, work.env_id, env_kwargs=work.env_kwargs)
+    make = partial(make_vec_env, work.env_id)
     processes = {"vec_env_cls": SubprocVecEnv, "vec_env_kwargs": {"start_method": "fork"}}
     envs = make(work.num_envs, seed, **(processes if work.backend == "async" else {}))
     model = algorithm(

@@ -25,7 +25,6 @@ class Work:
     seeds: tuple[int, ...] = (0,)
     eval_episodes: int = 10  # once, after training
     experiment: str | None = None  # the rlrun recipe that the fields above describe, if any
-    env_kwargs: Mapping[str, int] = field(default_factory=dict)
     backend: str = "auto"
     network: str = "mlp"
     encoder: str | None = None  # an nn.Module before the hidden layers

@@ -104,7 +104,6 @@ def recipe(work: Work) -> list[str]:
         f"algo={work.algo}",
         *(f"algo.{name}={value}" for name, value in work.algo_settings.items()),
         f"env.id={work.env_id}",
-        *(f"env.kwargs.{name}={value}" for name, value in work.env_kwargs.items()),
         f"env.num_envs={work.num_envs}",
         *([f"env.backend={work.backend}"] if work.backend != "auto" else []),
         f"network={work.network}",

@@ -65,7 +65,6 @@ def like_a2c(description: str, a2c: Work, steps: int, algo: str, *overrides: str
 SLOW = replace(A2C, num_envs=1, rates=(1e-6,))  # at this rate, episodes keep their length
 SMALL = {"hidden": (64, 64)}
 IMAGES = {
-    "env_id": "catch:Catch-v0",
     "network": "cnn",
     "hidden": (128,),
     "activation": "relu",
@@ -127,10 +126,15 @@ CASES = {
     "own-network": Case(
         "PPO, `examples/residual.py`", replace(PPO, encoder="residual.Residual", hidden=()), 7000, 5
     ),
-    "own-env": Case("PPO, `cnn`, 8x8 `examples/catch.py`", replace(PPO, **IMAGES), 4000, 2),
+    "own-env": Case(
+        "PPO, `cnn`, 8x8 `examples/catch.py`",
+        replace(PPO, env_id="catch:Catch-v0", **IMAGES),
+        4000,
+        2,
+    ),
     "image": Case(
         "DQN, `cnn`, 84x84, batch 32",
-        replace(tweak(DQN, batch_size=32), env_kwargs={"size": 84}, **IMAGES),
+        replace(tweak(DQN, batch_size=32), env_id="peers.envs:LargeCatch-v0", **IMAGES),
         700,
         1,
     ),
