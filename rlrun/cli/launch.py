@@ -10,18 +10,26 @@ from omegaconf import DictConfig
 
 from rlrun.cli.planning import Plan
 from rlrun.cli.progress import Display
+from rlrun.records.lock import owner
 from rlrun.records.summary import Summary
 from rlrun.settings import Job
 from rlrun.sweep import workers
 from rlrun.sweep.grouping import make_chunks
+from rlrun.sweep.slurm_settings import SlurmSettings
 from rlrun.training.chunk import Chunk
 
 
 class Training:
     """Jobs by number. Hydra's launchers call it once for each; the fused one asks for them all."""
 
-    def __init__(self, jobs: Sequence[Job], chunks: Sequence[Chunk], stop: workers.Stop) -> None:
-        self.jobs, self.chunks, self.stop = jobs, chunks, stop
+    def __init__(
+        self,
+        jobs: Sequence[Job],
+        chunks: Sequence[Chunk],
+        stop: workers.Stop,
+        slurm: SlurmSettings | None = None,
+    ) -> None:
+        self.jobs, self.chunks, self.stop, self.slurm = jobs, chunks, stop, slurm
         self.display = Display(jobs)
         # What start-up made is here to stay: collections, forks and exit need not visit it.
         gc.freeze()
@@ -29,13 +37,25 @@ class Training:
 
     @classmethod
     def of_plans(
-        cls, plans: Sequence[Plan], folders: Sequence[Path], fused: bool, stop: workers.Stop
+        cls,
+        plans: Sequence[Plan],
+        folders: Sequence[Path],
+        fused: bool,
+        stop: workers.Stop,
+        slurm: SlurmSettings | None,
     ) -> Self:
         jobs = [
             Job(plan.settings, plan.resolved.config, folder)
             for plan, folder in zip(plans, folders, strict=True)
         ]
-        return cls(jobs, make_chunks(jobs, [plan.task for plan in plans], fused), stop)
+        return cls(
+            jobs,
+            make_chunks(
+                jobs, [plan.task for plan in plans], fused, slurm.has_gpu if slurm else None
+            ),
+            stop,
+            slurm,
+        )
 
     def __call__(self, config: DictConfig) -> Summary:
         return self.here(HydraConfig.get().job.num)
@@ -47,6 +67,13 @@ class Training:
         return summary
 
     def in_workers(self) -> list[Summary]:
-        limit = self.jobs[0].settings.workers
-        summaries = workers.train_in_workers(self.chunks, limit, self.display, self.stop)
+        """Processes on this machine, or else the tasks of a Slurm array."""
+        if self.slurm:
+            from rlrun.sweep.slurm import train_in_slurm  # needs the extra
+
+            root = owner(self.jobs[0].folder)
+            summaries = train_in_slurm(self.chunks, self.slurm, root, self.display, self.stop)
+        else:
+            limit = self.jobs[0].settings.workers
+            summaries = workers.train_in_workers(self.chunks, limit, self.display, self.stop)
         return [summaries[job.folder] for job in self.jobs]

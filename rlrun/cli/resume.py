@@ -7,10 +7,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from hydra.core.override_parser.types import Override
+
 from rlrun.analysis.diagnosis import diagnosed
-from rlrun.cli import closing, overrides, tune
+from rlrun.cli import closing, overrides, slurm, tune
 from rlrun.cli.folders import STUDY_FILE, SWEEP_FILE
 from rlrun.cli.launch import Training
+from rlrun.cli.progress import Display
 from rlrun.cli.resolver import flattened, nested
 from rlrun.cli.saved import CONFIG_FILE, SavedRun, add_changes, open_run, read_changes
 from rlrun.cli.schema import Flat
@@ -25,6 +28,9 @@ from rlrun.records.summary import Summary
 from rlrun.records.sweep import SWEEP_INDEX_FILE, SweepIndex
 from rlrun.settings import Job
 from rlrun.sweep.grouping import make_chunks, regroup
+from rlrun.sweep.slurm_settings import SlurmSettings
+from rlrun.sweep.slurm_submission import Submission, standing
+from rlrun.sweep.slurm_watch import Watch
 from rlrun.sweep.workers import Stop
 from rlrun.training.check import check
 
@@ -36,19 +42,26 @@ CHANGEABLE = (*LIMITS, "workers", "checkpoint.every_seconds", "checkpoint.max_ti
 def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser("rlrun resume", description="Go on with a run or a sweep.")
     parser.add_argument("folder", type=Path, metavar="DIR", help="the run's or the sweep's folder")
-    keys = f"{', '.join(CHANGEABLE)}; for a search of rlrun tune, trials and workers"
+    keys = (
+        f"{', '.join(CHANGEABLE)}, hydra/launcher, hydra.launcher.*;"
+        " for a search of rlrun tune, trials and workers"
+    )
     parser.add_argument("changes", nargs="*", metavar="KEY=VALUE", help=keys)
     typed = parser.parse_args(arguments)
     root = typed.folder.expanduser()
     if (root / STUDY_FILE).is_file():
         return tune.resume(root, typed.changes)
-    changes = _changes(typed.changes)
+    changes, about_launcher = _changes(typed.changes)
     index = _sweep_index(root)
     folders = [root / job.folder for job in index.jobs] if index else [root]
     runs = [open_run(folder, changes) for folder in folders]
     with locked(root):
         stop = Stop.on_signals()
-        summaries = _resume(runs, changes, bool(index and index.fused), stop)
+        if submission := slurm.still_queued(root, may_follow=not typed.changes):
+            summaries = _follow(runs, submission, stop)
+        else:
+            cluster = slurm.on_resume(root, about_launcher)
+            summaries = _resume(runs, changes, bool(index and index.fused), stop, cluster)
         if index:
             closing.close_sweep(_with_limits(index, root), summaries, root)
         else:
@@ -56,17 +69,19 @@ def main(arguments: list[str]) -> int:
     return closing.exit_status(summaries, stop.signal)
 
 
-def _changes(lines: Sequence[str]) -> Flat:
+def _changes(lines: Sequence[str]) -> tuple[Flat, list[Override]]:
+    """Those to the runs, and those to the launcher."""
     typed = [overrides.parse(line) for line in lines]
+    about_launcher = list(filter(slurm.is_about_launcher, typed))
     for override in typed:
-        if (key := override.key_or_group) not in CHANGEABLE:
+        if (key := override.key_or_group) not in CHANGEABLE and override not in about_launcher:
             raise Refusal(
                 f"{key} cannot be changed on resume.{did_you_mean(key, CHANGEABLE)} Start a new "
                 f"run to change it. These can be: {', '.join(CHANGEABLE)}."
             )
         if override.is_sweep_override() or override.is_delete():
             raise Refusal(f"{overrides.line_of(override)}: give {key} one value.")
-    return {override.key_or_group: override.value() for override in typed}
+    return {o.key_or_group: o.value() for o in typed if o not in about_launcher}, about_launcher
 
 
 def _sweep_index(root: Path) -> SweepIndex | None:
@@ -82,13 +97,27 @@ def _sweep_index(root: Path) -> SweepIndex | None:
         ) from None
 
 
-def _resume(runs: Sequence[SavedRun], changes: Flat, fused: bool, stop: Stop) -> list[Summary]:
+def _follow(runs: Sequence[SavedRun], submission: Submission, stop: Stop) -> list[Summary]:
+    say(f"The Slurm job {submission.name} is still at work. Following it; Ctrl-C cancels it.")
+    jobs = [Job(run.settings, nested(run.values), run.folder) for run in runs]
+    sent = {folder for task in submission.tasks for folder in task}
+    followed = [job for job in jobs if job.folder.resolve() in sent]
+    with Display(followed) as display:
+        summaries = Watch(submission, followed, display, stop).until_over()
+    return [summaries.get(job.folder) or standing(job) for job in jobs]
+
+
+def _resume(
+    runs: Sequence[SavedRun], changes: Flat, fused: bool, stop: Stop, cluster: SlurmSettings | None
+) -> list[Summary]:
     summaries = {run.folder: last_summary(run.folder, run.settings.seed) for run in runs}
     pending = [run for run in runs if not _has_ended(run, summaries[run.folder])]
     saved = {run.folder: checkpoint_of(run) for run in pending if (run.folder / LATEST).exists()}
     if "total_steps" in changes:
         _refuse_going_back(runs, summaries)
     tasks = _checked_tasks(runs)
+    if cluster and pending:
+        slurm.accepted(cluster)
     if changes:
         try:
             for run in runs:
@@ -105,12 +134,14 @@ def _resume(runs: Sequence[SavedRun], changes: Flat, fused: bool, stop: Stop) ->
         return list(summaries.values())
     _announce(runs, pending, saved)
 
-    chunks = make_chunks(list(jobs.values()), tasks, fused)
+    chunks = make_chunks(list(jobs.values()), tasks, fused, cluster.has_gpu if cluster else None)
     chunks = regroup(chunks, {run.folder for run in pending}, saved)
-    training = Training([jobs[run.folder] for run in pending], chunks, stop)
+    training = Training([jobs[run.folder] for run in pending], chunks, stop, cluster)
     with training.display:
         results = (
-            training.in_workers() if fused else [training.here(n) for n in range(len(pending))]
+            training.in_workers()
+            if fused or cluster
+            else [training.here(n) for n in range(len(pending))]
         )
     summaries.update(zip([run.folder for run in pending], results, strict=True))
     return list(summaries.values())

@@ -15,7 +15,7 @@ from hydra.core.plugins import Plugins
 from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from rlrun.cli import closing, folders, overrides
+from rlrun.cli import closing, folders, overrides, slurm
 from rlrun.cli.composer import Composer, hydra_errors_as_refusals
 from rlrun.cli.overrides import line_of, parse, quoted
 from rlrun.cli.planning import plan_jobs
@@ -111,6 +111,7 @@ def _answer(
 
 def _run(composer: Composer, hydra_config: DictConfig, typed: Sequence[Override]) -> Launched:
     overrides.refuse_sweeps(typed)
+    cluster = slurm.requested(hydra_config)
     (plan,) = plan_jobs(composer.resolver, [typed])
 
     from rlrun.cli.launch import Training
@@ -121,9 +122,9 @@ def _run(composer: Composer, hydra_config: DictConfig, typed: Sequence[Override]
     stop = Stop.on_signals()
     folder = folders.make_run_folder(composer, hydra_config, plan.resolved)
     closing.announce(plan, folder)
-    training = Training.of_plans([plan], [folder], fused=False, stop=stop)
+    training = Training.of_plans([plan], [folder], fused=False, stop=stop, slurm=cluster)
     with locked(folder), training.display:
-        summary = training.here(0)
+        summary = training.in_workers()[0] if cluster else training.here(0)
     closing.close_run(summary, folder)
     return Launched(folder, {folder: summary}, stop.signal)
 
@@ -141,6 +142,7 @@ def _sweep(
     if "workers" in keys:
         raise Refusal("workers is one number for the whole sweep, so it cannot be swept.")
     expanded = overrides.expand(typed, composer)
+    cluster = slurm.requested(hydra_config)
     plans = plan_jobs(composer.resolver, expanded, swept)
 
     from rlrun.cli.launch import Training
@@ -165,13 +167,13 @@ def _sweep(
         ]
         for job, folder in zip(jobs, job_folders, strict=True)
     ]
-    fused = hydra_config.hydra.launcher._target_.endswith("FusedLauncher")
+    fused = bool(cluster) or hydra_config.hydra.launcher._target_.endswith("FusedLauncher")
     names = [folder.relative_to(root) for folder in job_folders]
     index = closing.index_sweep(jobs, names, keys, command, fused)
     with locked(root):
         with folders.refusing_os_errors():
             index.write(root)
-        training = Training.of_plans(plans, job_folders, fused, stop)
+        training = Training.of_plans(plans, job_folders, fused, stop, cluster)
         context = HydraContext(composer, Callbacks())
         launcher = Plugins.instance().instantiate_launcher(context, training, hydra_config)
         with training.display:

@@ -12,7 +12,7 @@ from rlrun.records.sweep import SWEEP_INDEX_FILE, SweepIndex
 LOCK_FILE = ".lock"
 
 
-def _owner(folder: Path) -> Path:
+def owner(folder: Path) -> Path:
     """A sweep has one lock for all its jobs, of which there may be more than files can be open."""
     folder = folder.resolve()
     for parent in folder.parents:
@@ -29,7 +29,7 @@ def _owner(folder: Path) -> Path:
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """The operating system drops the lock when the process ends, however it ends."""
-    lock = FileLock(_owner(folder) / LOCK_FILE, timeout=0.5)
+    lock = FileLock(owner(folder) / LOCK_FILE, timeout=0.5)
     try:
         lock.acquire()
     except Timeout:

@@ -1,0 +1,97 @@
+"""One task of the array, on its node: train from wherever the jobs stand; requeue if cut off."""
+
+import os
+import pickle
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import chdir
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from rlrun.errors import Refusal
+from rlrun.records.checkpoint import LATEST, Checkpoint
+from rlrun.records.summary import Summary
+from rlrun.sweep import slurm_queue
+from rlrun.sweep.grouping import make_chunks, regroup
+from rlrun.sweep.slurm_settings import SlurmSettings
+from rlrun.sweep.slurm_submission import Submission, is_over, standing
+from rlrun.sweep.workers import Stop, train_here
+from rlrun.training.chunk import Chunk
+
+REQUEUE_PAUSES_SECONDS = (0, 2, 5, 10)
+
+
+@dataclass(frozen=True)
+class ArrayTask:
+    """What is sent to the node. It is also the listener of its own training."""
+
+    submission: Submission
+    index: int
+    settings: SlurmSettings
+    working_directory: Path
+    import_path: list[str]
+    chunks: bytes  # still pickled, as they may hold classes that only `import_path` leads to
+
+    def run(self) -> None:
+        stop = Stop.on_signals()
+        # In place of submitit's handlers, which would requeue in the middle of an update.
+        signal.signal(signal.SIGUSR2, lambda *_: signal.raise_signal(signal.SIGTERM))
+        signal.signal(signal.SIGCONT, signal.SIG_DFL)
+        if not self.submission.claim.exists():
+            sys.exit("This array was given up, so it may no longer train. Use rlrun resume.")
+        sys.path += [folder for folder in self.import_path if folder not in sys.path]
+        with chdir(self.working_directory):
+            chunks = pickle.loads(self.chunks)
+            for chunk in chunks:
+                if not stop.signal:
+                    for part in self._remaining(chunk):
+                        train_here(part, self, stop)
+        if stop.signal and not all(is_over(standing(job)) for c in chunks for job in c.jobs):
+            sys.exit(self._requeue())
+
+    def _remaining(self, chunk: Chunk) -> list[Chunk]:
+        """After a hard kill, some of its jobs may be over, and the others at different points."""
+        saved = dict(self._pending(chunk))
+        # The submitting machine's cores say nothing about this one's.
+        (alone,) = make_chunks(chunk.jobs[:1], [chunk.task], fused=False, gpu=self.settings.has_gpu)
+        threads = min(alone.threads, self.settings.cpus)
+        checkpoints = {folder: found for folder, found in saved.items() if found}
+        return regroup([replace(chunk, threads=threads)], saved, checkpoints)
+
+    def _pending(self, chunk: Chunk) -> Iterator[tuple[Path, Checkpoint | None]]:
+        for job in chunk.jobs:
+            if not is_over(summary := standing(job)):
+                file = job.folder / LATEST
+                try:
+                    yield job.folder, Checkpoint.open(file) if file.exists() else None
+                except Refusal as damage:
+                    replace(summary, status="failed", error=str(damage)).write(job.folder)
+
+    def _requeue(self) -> str:
+        """Returns the log's last line. Slurm signals a task that it has cancelled or requeued, but
+        also one that is only warned, of its time limit or of pre-emption; that one asks itself."""
+        if int(os.environ.get("SLURM_RESTART_COUNT", 0)) >= self.settings.max_requeues:
+            return f"Stopped: hydra.launcher.max_requeues={self.settings.max_requeues} is used up."
+        for pause in REQUEUE_PAUSES_SECONDS:
+            time.sleep(pause)
+            try:
+                entry = slurm_queue.entries(self.submission.name).get(self.index)
+                if not entry or (entry.state != "RUNNING" and entry.reason != "TimeLimit"):
+                    return "Stopped by Slurm."
+                slurm_queue.run("scontrol", "requeue", entry.id)
+                return "Stopped and requeued."
+            except slurm_queue.SlurmError as error:
+                failure = f"Stopped, but could not requeue: {error}."
+        return failure
+
+    def progress(self, folder: Path, steps: int, mean_return: float | None) -> None:
+        """The submitting command reads it from the summaries."""
+
+    def note(self, text: str) -> None:
+        with self.submission.notes(self.index).open("a", encoding="utf-8") as notes:
+            print(text, file=notes)
+
+    def finished(self, folder: Path, summary: Summary) -> None:
+        print(f"{folder.name}: {summary.status} at step {summary.steps:,}")
