@@ -1,5 +1,6 @@
 """hydra/launcher=slurm, against a real Slurm."""
 
+import re
 import signal
 import subprocess
 import sys
@@ -95,7 +96,9 @@ def test_preempted_and_warned_tasks_end_with_the_local_results(start, rlrun, hom
     assert process.wait(120) == 0
     assert results(home / "far") == results(home / "near")
     logs = [log.read_text() for log in home.glob("far/*/rlrun.log")]
-    assert [(log.count("Training from"), log.count("from step 0 ")) for log in logs] == [(2, 1)] * 4
+    assert [
+        (log.count("Training from"), len(re.findall(r"from step 0\b", log))) for log in logs
+    ] == [(2, 1)] * 4
 
 
 def test_a_dead_task_is_reported(slurm, rlrun, home):
