@@ -48,14 +48,8 @@ class Training:
             Job(plan.settings, plan.resolved.config, folder)
             for plan, folder in zip(plans, folders, strict=True)
         ]
-        return cls(
-            jobs,
-            make_chunks(
-                jobs, [plan.task for plan in plans], fused, slurm.has_gpu if slurm else None
-            ),
-            stop,
-            slurm,
-        )
+        gpu = slurm.has_gpu if slurm else None
+        return cls(jobs, make_chunks(jobs, [plan.task for plan in plans], fused, gpu), stop, slurm)
 
     def __call__(self, config: DictConfig) -> Summary:
         return self.here(HydraConfig.get().job.num)

@@ -1,6 +1,6 @@
 """From each job's overrides to settings that are known to work. Nothing is written here."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from hydra.core.override_parser.types import Override
@@ -12,6 +12,7 @@ from rlrun.envs.interface import Task
 from rlrun.envs.make import inspect_task
 from rlrun.errors import Refusal
 from rlrun.settings import EnvSettings, RunSettings
+from rlrun.sweep.slurm_settings import SlurmSettings
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,20 @@ def plan_each(resolver: Resolver, resolved: Sequence[Resolved]) -> list[Plan]:
             plan = _plan(replace(without, unused=job.unused | idle), task)
         plans.append(plan)
     return plans
+
+
+def refuse_missing_gpu(runs: Iterable[RunSettings], cluster: SlurmSettings | None = None) -> None:
+    from rlrun.engine.cuda import has_gpu  # imports torch
+
+    if all(run.device != "cuda" for run in runs):
+        return
+    if cluster and not cluster.has_gpu:
+        raise Refusal("device=cuda needs a GPU for each task. Add hydra.launcher.gpus=1.")
+    if not cluster and not has_gpu():
+        raise Refusal(
+            "device=cuda needs an NVIDIA GPU and a CUDA build of torch, but torch sees no GPU. "
+            "Use device=cpu."
+        )
 
 
 def _inspect_tasks(jobs: Sequence[Resolved]) -> list[Task]:

@@ -13,6 +13,7 @@ from rlrun.analysis.diagnosis import diagnosed
 from rlrun.cli import closing, overrides, slurm, tune
 from rlrun.cli.folders import STUDY_FILE, SWEEP_FILE
 from rlrun.cli.launch import Training
+from rlrun.cli.planning import refuse_missing_gpu
 from rlrun.cli.progress import Display
 from rlrun.cli.resolver import flattened, nested
 from rlrun.cli.saved import CONFIG_FILE, SavedRun, add_changes, open_run, read_changes
@@ -36,7 +37,7 @@ from rlrun.training.check import check
 
 # None of these changes what has been learnt so far.
 LIMITS = ("total_steps", "max_episodes", "solved.stop")
-CHANGEABLE = (*LIMITS, "workers", "checkpoint.every_seconds", "checkpoint.max_time_share")
+CHANGEABLE = (*LIMITS, "workers", "device", "checkpoint.every_seconds", "checkpoint.max_time_share")
 
 
 def main(arguments: list[str]) -> int:
@@ -116,6 +117,7 @@ def _resume(
     if "total_steps" in changes:
         _refuse_going_back(runs, summaries)
     tasks = _checked_tasks(runs)
+    refuse_missing_gpu([run.settings for run in pending], cluster)
     if cluster and pending:
         slurm.accepted(cluster)
     if changes:

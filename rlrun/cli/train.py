@@ -18,7 +18,7 @@ from omegaconf import DictConfig, OmegaConf
 from rlrun.cli import closing, folders, overrides, slurm
 from rlrun.cli.composer import Composer, hydra_errors_as_refusals
 from rlrun.cli.overrides import line_of, parse, quoted
-from rlrun.cli.planning import plan_jobs
+from rlrun.cli.planning import plan_jobs, refuse_missing_gpu
 from rlrun.cli.terminal import say
 from rlrun.errors import Refusal, did_you_mean
 from rlrun.records.summary import Summary
@@ -113,6 +113,7 @@ def _run(composer: Composer, hydra_config: DictConfig, typed: Sequence[Override]
     overrides.refuse_sweeps(typed)
     cluster = slurm.requested(hydra_config)
     (plan,) = plan_jobs(composer.resolver, [typed])
+    refuse_missing_gpu([plan.settings], cluster)
 
     from rlrun.cli.launch import Training
     from rlrun.records.lock import locked
@@ -144,6 +145,7 @@ def _sweep(
     expanded = overrides.expand(typed, composer)
     cluster = slurm.requested(hydra_config)
     plans = plan_jobs(composer.resolver, expanded, swept)
+    refuse_missing_gpu([plan.settings for plan in plans], cluster)
 
     from rlrun.cli.launch import Training
     from rlrun.records.lock import locked

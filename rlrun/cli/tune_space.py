@@ -11,7 +11,7 @@ from hydra.core.override_parser.types import Override
 from rlrun.cli import schema
 from rlrun.cli.composer import Composer
 from rlrun.cli.overrides import JOB_LIMIT, comma_hint, line_of, parse
-from rlrun.cli.planning import Plan, plan_each
+from rlrun.cli.planning import Plan, plan_each, refuse_missing_gpu
 from rlrun.cli.resolver import Resolved, refuse_unused
 from rlrun.cli.tune_axes import Axis, read_axis
 from rlrun.errors import Refusal
@@ -130,6 +130,7 @@ class Space:
             hints = [_hint(axis, str(error)) for axis in self.axes if axis.key == error.key]
             raise Refusal(f"{error}{''.join(hints)}") from None
         refuse_unused([plan.resolved for plan in plans.values()])
+        refuse_missing_gpu([plan.settings for plan in plans.values()])
         structures = 1.0
         for axis in self.axes:
             along = [[plans[point].settings for point in edge] for edge in edges[axis.key]]

@@ -1,5 +1,6 @@
 """The GPU path. Without a GPU, its twins of the buffers live on the CPU or on the meta device."""
 
+import gc
 from contextlib import closing
 from dataclasses import replace
 
@@ -12,6 +13,8 @@ from support import FUSED, chunk_of, plan, quick, where_used
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from rlrun.cli.main import dispatch
+from rlrun.engine import cuda
 from rlrun.engine.cuda import OnDevice, has_gpu
 from rlrun.errors import Refusal
 from rlrun.records.summary import Summary
@@ -82,6 +85,27 @@ def test_no_entry_touches_the_cpu_or_reads_a_value(case):
 def test_a3c_is_refused_on_a_gpu():
     with pytest.raises(Refusal, match="Use device=cpu, or algo=a2c"):
         plan(*quick("a3c"), "device=cuda")
+
+
+@pytest.mark.parametrize("command", [[], ["-m", "seed=0,1"], ["tune", "algo.gamma=0.5,0.9"]])
+def test_without_a_gpu_cuda_is_refused_before_any_folder_is_made(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(cuda, "has_gpu", lambda: False)
+    with pytest.raises(Refusal, match="torch sees no GPU"):
+        dispatch([*command, "device=cuda"])
+    gc.enable()
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_run_from_a_gpu_goes_on_without_one(rlrun, tmp_path):
+    line = [word for word in quick("dqn") if not word.startswith("device")]
+    assert rlrun(*line, "hydra.run.dir=run").returncode == 0
+    config = tmp_path / "run/.hydra/config.yaml"
+    config.write_text(config.read_text().replace("device: auto", "device: cuda"))
+    refused = rlrun("resume", "run", "total_steps=200", env={"CUDA_VISIBLE_DEVICES": ""})
+    assert (refused.returncode, "Use device=cpu" in refused.stderr) == (2, True)
+    assert rlrun("resume", "run", "total_steps=200", "device=cpu").returncode == 0
+    assert Summary.read(tmp_path / "run").steps == 200
 
 
 @needs_gpu
