@@ -49,8 +49,16 @@ def bmm(a: Tensor, b: Tensor) -> Tensor:
     return torch.cat([(block.unsqueeze(3) * b.unsqueeze(1)).sum(2) for block in blocks], 1)
 
 
-def baddbmm(bias: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    return bias + a.bmm(b)
+def baddbmm(bias: Tensor, a: Tensor, b: Tensor, beta: float = 1, alpha: float = 1) -> Tensor:
+    return bias + a.bmm(b) if beta == alpha == 1 else NotImplemented
+
+
+def mm(a: Tensor, b: Tensor) -> Tensor:
+    return a.unsqueeze(0).bmm(b.unsqueeze(0)).squeeze(0)
+
+
+def addmm(bias: Tensor, a: Tensor, b: Tensor, beta: float = 1, alpha: float = 1) -> Tensor:
+    return bias + mm(a, b) if beta == alpha == 1 else NotImplemented
 
 
 def tanh(x: Tensor) -> Tensor:
@@ -87,5 +95,7 @@ def library_steps(step: Step) -> list[Step]:
 REWRITES: dict[Any, Callable[..., Tensor]] = {
     torch.ops.aten.bmm.default: bmm,
     torch.ops.aten.baddbmm.default: baddbmm,
+    torch.ops.aten.mm.default: mm,
+    torch.ops.aten.addmm.default: addmm,
     torch.ops.aten.tanh.default: tanh,
 }

@@ -70,9 +70,9 @@ class Encoder:
         self.obs_shape = obs_shape
         self.module = self._build(seed=0)
         self.shapes = {name: weight.shape for name, weight in self._trained(self.module)}
-        # A trial as in training, so that a module which cannot be batched fails here.
-        pieces = [weight.reshape(1, -1) for _, weight in self._trained(self.module)]
-        self.outputs = self(pieces, torch.zeros(1, 2, math.prod(obs_shape))).shape[-1]
+        # A trial as in a sweep, so that a module which cannot be batched fails here.
+        pieces = [weight.reshape(1, -1).expand(2, -1) for _, weight in self._trained(self.module)]
+        self.outputs = self(pieces, torch.zeros(2, 2, math.prod(obs_shape))).shape[-1]
 
     def _build(self, seed: int) -> nn.Module:
         # Modules initialise themselves from the global generator.
@@ -118,13 +118,15 @@ class Encoder:
         return [weight for _, weight in self._trained(self._build(seed))]
 
     def __call__(self, pieces: list[Tensor], obs: Tensor) -> Tensor:
-        def one_member(weights: dict[str, Tensor], obs: Tensor) -> Tensor:
+        def one_member(pieces: list[Tensor], obs: Tensor) -> Tensor:
+            shapes = self.shapes.items()
+            weights = {n: p.view(shape) for (n, shape), p in zip(shapes, pieces, strict=True)}
             own = obs.view(-1, *self.obs_shape).clone()  # the module may change it in place
             return functional_call(self.module, weights, own).flatten(1)
 
-        shapes = self.shapes.items()
-        weights = {n: p.view(-1, *shape) for (n, shape), p in zip(shapes, pieces, strict=True)}
-        return vmap(one_member)(weights, obs)
+        if len(obs) == 1:  # vmap would take longer than a small module does
+            return one_member(pieces, obs).unsqueeze(0)
+        return vmap(one_member)(pieces, obs)
 
 
 Layer = Linear | Constant | Encoder

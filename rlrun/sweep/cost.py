@@ -10,8 +10,10 @@ from rlrun.training.asynchronous import AsyncRoutine
 
 # Rough costs, in seconds. Only their ratios matter, and those vary little between machines.
 EAGER_ACT, EAGER_OPTIMIZER_STEP = 40e-6, 330e-6
-MULTIPLY_ADD = 2e-11  # on the eager engine; the compiled one takes about half
+MULTIPLY_ADD = 2e-11  # on the eager engine
+COMPILED_SHARE = 0.3  # of that time, which the compiled engine takes
 COMPILE_START, COMPILE_GRAPH = 3.5, 2.0
+TYPICAL_CORES = 2  # assumed, so that a command picks the same engine on every machine
 # These three are guesses: launching a CUDA graph and waiting for it, and starting CUDA.
 GPU_ACT, GPU_OPTIMIZER_STEP, GPU_START = 80e-6, 300e-6, 5.0
 
@@ -39,6 +41,8 @@ class Cost:
         if settings.max_episodes and task.max_episode_steps:
             steps = min(steps, settings.max_episodes * task.max_episode_steps)
         rounds = steps / (routine.steps * settings.env.num_envs)
+        if isinstance(routine, AsyncRoutine):
+            rounds /= min(routine.feed.workers, TYPICAL_CORES)
         acts = rounds * calls["act"]
         optimizer_steps = rounds * calls["update"] * len(learner.trainer.optimizers())
         networks = [module for module in learner.modules() if isinstance(module, Network)]

@@ -17,7 +17,7 @@ from rlrun.envs.interface import Task
 from rlrun.processes import available_cores
 from rlrun.records.checkpoint import Checkpoint
 from rlrun.settings import Job, RunSettings
-from rlrun.sweep.cost import GPU_START, Cost
+from rlrun.sweep.cost import COMPILED_SHARE, GPU_START, TYPICAL_CORES, Cost
 from rlrun.training.checkpoints import Place
 from rlrun.training.chunk import Chunk, Device
 
@@ -56,8 +56,9 @@ def pick_engine(jobs: int, width: int, cost: Cost, settings: RunSettings, device
         return settings.engine
     if device == "cuda":  # capturing takes a moment, and needs no compiler
         return "compiled"
-    in_turn = math.ceil(jobs / width / 2)  # on each of two cores
-    saved = in_turn * (cost.overhead_seconds + width * cost.arithmetic_seconds / 2)
+    in_turn = math.ceil(jobs / width / TYPICAL_CORES)
+    arithmetic = width * cost.arithmetic_seconds * (1 - COMPILED_SHARE)
+    saved = in_turn * (cost.overhead_seconds + arithmetic)
     return "compiled" if saved > cost.compile_seconds and find_compiler() else "eager"
 
 
