@@ -1,9 +1,13 @@
-"""Numba's decorator, for the loops that run between two calls into torch."""
+"""Numba, for the loops that run between two calls into torch."""
 
 import sys
+from collections.abc import Callable
+from functools import partial
 from importlib import import_module
+from typing import Any
 
 import numba
+import numpy as np
 
 # Numba imports scipy.linalg only to see whether it is there, which takes a tenth of a start-up.
 _PROBED = "scipy.linalg.cython_blas"
@@ -13,3 +17,11 @@ if _PROBED not in sys.modules:
     del sys.modules[_PROBED]
 
 njit = numba.njit
+
+
+def bind(function: Any, *arrays: np.ndarray, integers: int = 0) -> Callable[..., Any]:
+    """`function` with its first arguments fixed, and some integers to follow. It is compiled now,
+    not while training is timed, and its calls skip numba's look at each argument's type."""
+    if not numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        function = function.compile((*map(numba.typeof, arrays), *[numba.int64] * integers))
+    return partial(function, *arrays)

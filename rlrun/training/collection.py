@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from rlrun.envs.interface import Envs
-from rlrun.jit import njit
+from rlrun.jit import bind, njit
 from rlrun.training.entries import Act
 from rlrun.training.normalization import Tracker
 from rlrun.training.storage import Storage, store
@@ -36,8 +36,10 @@ class Collector:
         self.episodes = np.zeros((self.active.size * steps, 4))
         self.episode_count = 0
         outcome = (envs.reward, envs.next_obs, envs.terminated, envs.truncated, envs.obs)
-        self._store = (self.active, self.fault, self.obs, act.action.numpy(), *outcome, *storage)
-        self._tally = (
+        step = (self.active, self.fault, self.obs, act.action.numpy(), *outcome)
+        self._store = bind(store, *step, *storage, integers=1)
+        self._tally = bind(
+            _tally,
             self.active,
             envs.reward,
             envs.terminated,
@@ -48,14 +50,11 @@ class Collector:
             self.episode_return,
             self.discounted_return,
             self.episodes,
+            integers=1,
         )
         obs, returns = learner.obs_moments, learner.return_moments
         self.obs_tracker = obs and Tracker(obs, self.obs, self.active)
         self.return_tracker = returns and Tracker(returns, self.discounted_return, self.active)
-        # Numba loads or compiles a function at its first call, which is not to count as training.
-        self.active[...] = False
-        self._record()
-        self.active[...] = True
         envs.reset()
         self.obs[...] = envs.obs
 
@@ -63,18 +62,15 @@ class Collector:
         self.noise.draw()
         self.run_act()
         self.envs.step(self.env_action, self.active)
-        self._record()
-        self.slot = (self.slot + 1) % self.slots
-        self.ticks += 1
-
-    def _record(self) -> None:
         if self.obs_tracker:
             self.obs_tracker.add()
-        if store(self.slot, *self._store):
+        if self._store(self.slot):
             self.faulty = True
-        self.episode_count = _tally(self.episode_count, *self._tally)
+        self.episode_count = self._tally(self.episode_count)
         if self.return_tracker:
             self.return_tracker.add()
+        self.slot = (self.slot + 1) % self.slots
+        self.ticks += 1
 
     def state(self, member: int) -> dict[str, np.ndarray]:
         names = ("obs", "episode_return", "discounted_return")
@@ -98,7 +94,6 @@ class Collector:
 
 @njit(cache=True)
 def _tally(
-    count: int,
     active: np.ndarray,
     reward: np.ndarray,
     terminated: np.ndarray,
@@ -109,6 +104,7 @@ def _tally(
     episode_return: np.ndarray,
     discounted_return: np.ndarray,
     episodes: np.ndarray,
+    count: int,
 ) -> int:
     """Count one step of the active envs, and append ended episodes from row `count` on."""
     for m in range(active.shape[0]):

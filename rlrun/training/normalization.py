@@ -6,7 +6,7 @@ from gymnasium.spaces import Discrete, MultiBinary, MultiDiscrete
 from torch import Tensor, nn
 
 from rlrun.envs.interface import Task
-from rlrun.jit import njit
+from rlrun.jit import bind, njit
 
 CLIP = 10.0
 
@@ -43,15 +43,8 @@ class Tracker:
 
     def __init__(self, moments: Moments, values: np.ndarray, active: np.ndarray) -> None:
         running = (moments.count.numpy(), moments.mean.numpy(), moments.square_sum.numpy())
-        self._add = (values, active, *running)
-        self._publish = (*running, moments.center.numpy(), moments.scale.numpy())
-        self.publish()  # nothing yet; this has numba load it before training is timed
-
-    def add(self) -> None:
-        _add(*self._add)
-
-    def publish(self) -> None:
-        _publish(*self._publish)
+        self.add = bind(_add, values, active, *running)
+        self.publish = bind(_publish, *running, moments.center.numpy(), moments.scale.numpy())
 
 
 @njit(cache=True, error_model="numpy")

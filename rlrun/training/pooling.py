@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from rlrun.jit import njit
+from rlrun.jit import bind, njit
 from rlrun.records.events import Histogram
 from rlrun.training.entries import Reporting
 
@@ -35,13 +35,11 @@ class Pool:
             return run
         columns = np.array([(self.tags.index(tag), width) for tag, width in entry.widths.items()])
         arrays = (entry.report.numpy(), entry.valid.numpy(), columns, self.alive)
-        arguments = (*arrays, self.sums, self.buckets, self.first_deltas)
-        nobody = np.zeros_like(self.alive)  # has numba load it before training is timed
-        _pool(*arrays[:-1], nobody, *arguments[len(arrays) :])
+        pool = bind(_pool, *arrays, self.sums, self.buckets, self.first_deltas)
 
         def run_and_pool() -> None:
             run()
-            if _pool(*arguments):
+            if pool():
                 self.faulty = True
 
         return run_and_pool

@@ -9,7 +9,7 @@ import torch
 from rlrun.algos.feeds import Replay
 from rlrun.engine.runner import Runner
 from rlrun.envs.interface import Envs
-from rlrun.jit import njit
+from rlrun.jit import bind, njit
 from rlrun.training.entries import ReplaySample, ReplayUpdate
 from rlrun.training.learner import Learner
 from rlrun.training.routines import Routine
@@ -44,9 +44,9 @@ class ReplayRoutine(Routine):
         stored = (self.storage.reward, self.storage.terminated, self.storage.truncated)
         first = (sample.rows, sample.rewards, sample.terminated)
         outputs = (*first, sample.span, sample.last_rows, sample.last_terminated)
-        self._pick = (self.places.out, *stored, *(output.numpy() for output in outputs))
+        arrays = (self.places.out, *stored, *(output.numpy() for output in outputs))
+        self._pick = bind(_pick, *arrays, integers=2)
         self.stored = list(sample.stored.buffers())
-        _pick(0, 0, *self._pick)  # has numba load it before training is timed
 
     def state(self, member: int) -> dict[str, np.ndarray]:
         filled = min(self.collector.ticks, self.collector.slots)
@@ -71,7 +71,7 @@ class ReplayRoutine(Routine):
             return
         for _ in range(feed.gradient_steps):
             self.places.draw()
-            _pick(min(collector.ticks, collector.slots), collector.slot, *self._pick)
+            self._pick(min(collector.ticks, collector.slots), collector.slot)
             self.call("update")
             self.gradient_steps += 1
             if feed.delay and self.gradient_steps % feed.delay == 0:
@@ -91,8 +91,6 @@ class ReplayRoutine(Routine):
 
 @njit(cache=True)
 def _pick(
-    filled: int,
-    next_slot: int,
     places: np.ndarray,
     stored_reward: np.ndarray,
     stored_terminated: np.ndarray,
@@ -103,6 +101,8 @@ def _pick(
     span: np.ndarray,
     last_rows: np.ndarray,
     last_terminated: np.ndarray,
+    filled: int,
+    next_slot: int,
 ) -> None:
     """Find the transitions that `places`, in [0, 1), point at. Each one's view ahead stops at
     the end of its episode and at the newest step, behind which lies the oldest."""

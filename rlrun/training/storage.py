@@ -37,7 +37,6 @@ BAD_OBSERVATION, BAD_REWARD = 1, 2
 
 @njit(cache=True)
 def store(
-    slot: int,
     active: np.ndarray,
     fault: np.ndarray,
     obs: np.ndarray,
@@ -53,6 +52,7 @@ def store(
     stored_next_obs: np.ndarray,
     stored_terminated: np.ndarray,
     stored_truncated: np.ndarray,
+    slot: int,
 ) -> bool:
     """Put each active env's step into `slot`, and move `obs` on to `new_obs`.
 
