@@ -138,6 +138,14 @@ CASES = {
         700,
         1,
     ),
+    "shared-image": Case(
+        "PPO, one `cnn` trunk, 84x84",
+        replace(
+            PPO, env_id="peers.envs:LargeCatch-v0", **IMAGES | {"network": "shared", "hidden": ()}
+        ),
+        1536,
+        1,
+    ),
     "dict": Case(
         "PPO, Dict observations", replace(PPO, env_id="peers.envs:DictCartPole-v0"), 8000, 4
     ),
