@@ -15,7 +15,7 @@ import yaml
 from scipy.stats import binomtest
 from tables import markdown_table
 
-from rlrun.analysis.diagnosis import diagnose
+from rlrun.analysis.diagnosis.rules import diagnose
 from rlrun.records.summary import SUMMARY_FILE, Diagnosis, Summary
 
 CALIBRATION_SEED, HELD_OUT_SEED = 1000, 2000
@@ -103,7 +103,7 @@ def sweep(case: Case, folder: Path, seeds: range, more: Sequence[str] = ()) -> I
             sys.exit(f"{case.name}: {done.stderr}")
     for run in sorted(file.parent for file in folder.glob(f"*/{SUMMARY_FILE}")):
         summary = Summary.read(run)
-        if summary.status not in ("finished", "diverged"):
+        if not summary.is_over:
             sys.exit(f"{run} is {summary.status}. Resume its sweep, or delete it.")
         config = yaml.safe_load((run / ".hydra" / "config.yaml").read_text(encoding="utf-8"))
         lr, score = config["optimizer"]["lr"], summary.eval_return_mean

@@ -18,7 +18,7 @@ from statistics import fmean, median
 from scipy import stats
 
 from rlrun.analysis.statistics import interquartile_mean
-from rlrun.cli.tune import COUNTS
+from rlrun.cli.tune.command import COUNTS
 from rlrun.records.summary import Summary
 
 RESULTS = Path(__file__).with_suffix(".json")

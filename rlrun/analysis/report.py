@@ -21,12 +21,17 @@ BANDS = "Lines are means over seeds. Bands are one standard deviation, cut at th
 RANKING = "Dots are seeds. The black mark is their IQM, and the bar its 95% interval."
 AGAINST = "IQM, with seeds as dots and 95% intervals as bars. A cross: too many seeds failed."
 HEAT = "IQM of the final return. Where other values vary too, each cell shows its best."
+UNCONFIRMED = (
+    "The leader is one of a search's trials, and these are not fresh seeds: as the best of many,"
+    " its figure is likely too high."
+)
 
 
 @dataclass(frozen=True)
 class Configuration:
     settings: Mapping[str, str]  # all of them but the seed
     outcomes: Sequence[Outcome]
+    is_trial: bool  # it holds runs by which a search chose among its trials
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,7 @@ def build(
 ) -> Report:
     """`notes` are for the reader, and `by` is named in each file as what made it."""
     outcomes = [outcome for each in configurations for outcome in each.outcomes]
-    settings = {each.outcomes[0].folder: each.settings for each in configurations}
+    by_folder = {each.outcomes[0].folder: each for each in configurations}
     envs = ranking.by_env(ranking.rank(outcomes))
     envs = dict(sorted(envs.items(), key=lambda item: -sum(len(r.outcomes) for r in item[1])))
     taken: set[str] = set()
@@ -65,7 +70,10 @@ def build(
             keys = list(dict.fromkeys(key for row in rows for key in row.labels))
             short, stem = short_keys(keys), _unique(env, taken)
             names = {row.rank: _name(row, short) for row in rows}
-            pictures = []
+            ranked = [by_folder[row.outcomes[0].folder] for row in rows]
+            remarks, pictures = list(verdict.remarks(rows)), []
+            if ranked[0].is_trial and len(rows) > 1 and rows[0].iqm is not None:
+                remarks.insert(0, UNCONFIRMED)
             for part, name, caption, figure in _figures(rows, names, short):
                 if figure:
                     file = f"{_unique(f'{stem}-{name}', taken)}.svg"
@@ -75,8 +83,8 @@ def build(
             sections.append(
                 {"env": env, "id": stem, "rows": rows, "short": short, "names": names}
                 | {"pictures": pictures, "cells": verdict.cells(rows)}
-                | {"remarks": list(verdict.remarks(rows)), "troubles": list(_troubles(rows))}
-                | _compared([settings[row.outcomes[0].folder] for row in rows])
+                | {"remarks": remarks, "troubles": list(_troubles(rows))}
+                | _compared([each.settings for each in ranked])
             )
     contents = (
         f"{counted(len(outcomes), 'run')} of {counted(len(configurations), 'configuration')}"

@@ -77,7 +77,7 @@ def origin(folder: Path, best: bool) -> tuple[str, str]:
     """Which of a run's policies this is, and the run's status. Warns if it did not finish."""
     try:
         status = Summary.read(folder).status
-    except (OSError, ValueError, KeyError, TypeError):
+    except (OSError, ValueError):
         raise Refusal(f"{folder / SUMMARY_FILE} is missing or damaged. Restore it.") from None
     if status != "finished":
         print(f"rlrun: this run has not finished: its status is {status}.", file=sys.stderr)

@@ -21,7 +21,6 @@ from rlrun.records.summary import SUMMARY_FILE
 OUTPUTS = Path("outputs")
 HYDRA_FOLDER = ".hydra"
 SWEEP_FILE = "multirun.yaml"
-STUDY_FILE = "study.db"  # of a search
 
 
 class _Dumper(yaml.CSafeDumper):

@@ -5,16 +5,14 @@ import os
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import get_args
 
 import yaml
 
 from rlrun.analysis.bands import training_returns
-from rlrun.analysis.diagnosis import diagnose
+from rlrun.analysis.diagnosis.rules import diagnose
 from rlrun.analysis.figures import TAGS
 from rlrun.analysis.ranking import RETURNS, Outcome
 from rlrun.analysis.report import Configuration
@@ -23,18 +21,17 @@ from rlrun.cli.folders import HYDRA_FOLDER
 from rlrun.cli.naming import as_text
 from rlrun.cli.resolver import nested
 from rlrun.cli.saved import read_changes, read_values
-from rlrun.cli.schema import Flat, field_types
+from rlrun.cli.schema import Flat
 from rlrun.errors import Refusal
 from rlrun.records.curves import Curves
 from rlrun.records.events import flatten
-from rlrun.records.summary import SUMMARY_FILE, Status, Summary
-from rlrun.records.sweep import SWEEP_INDEX_FILE, Listed, SweepIndex, env_name
+from rlrun.records.summary import SUMMARY_FILE, Summary
+from rlrun.records.sweep import STUDY_FILE, Listed, SweepIndex, confirming_search, env_name
 
 # Besides the seed, only what cannot change a run's result.
 NOT_COMPARED = ("seed", "workers", "checkpoint.every_seconds", "checkpoint.max_time_share")
 GROUP_NAMES = {"algo.name": "algo", "optimizer.name": "optimizer"}
 UNRECORDED_GROUPS = ("experiment", "network", "preset")  # only the typed overrides name them
-NUMBERS = ("seed", "steps", "train_return_mean", "eval_return_mean", "solved_at_step")
 TYPED_LABELS = 3  # beyond so many, typed keys are named only if they tell configurations apart
 
 
@@ -44,6 +41,8 @@ class Found:
     values: Flat
     typed: dict[str, str]
     job: Listed | None  # its entry in a sweep
+    trial_of: Path | None  # the search that tried it
+    confirms: Path | None  # the search that trained it on a fresh seed
     summary: Summary
     diagnosed: bool  # at its end, by a version of rlrun that does so
 
@@ -64,10 +63,11 @@ def gather(roots: Sequence[Path]) -> tuple[list[Configuration], list[str]]:
 
     configurations = []
     for env, by_values in envs.items():
-        groups = [_distinct_seeds(runs, notes) for runs in by_values.values()]
+        groups = [_distinct_seeds(_unbiased(runs, notes), notes) for runs in by_values.values()]
         for runs, labels in zip(groups, _labels(groups), strict=True):
             outcomes = [_outcome(run, env, labels, _command(runs[0]), notes) for run in runs]
-            configurations.append(Configuration(_settings(runs[0]), outcomes))
+            is_trial = any(run.trial_of for run in runs)
+            configurations.append(Configuration(_settings(runs[0]), outcomes, is_trial))
     return configurations, notes
 
 
@@ -93,26 +93,33 @@ def _open(folder: Path) -> Found:
         typed = {}  # they only help to choose labels
     real = folder.resolve()
     job = next((jobs[real] for p in real.parents if real in (jobs := _sweep_jobs(p))), None)
-    if not (file := folder / SUMMARY_FILE).exists():  # it has not started
-        return Found(folder, values, typed, job, Summary("running", values["seed"]), True)
-    with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
-        summary = Summary.read(folder)
-        diagnosed = "diagnoses" in json.loads(file.read_bytes())
-        if summary.status in get_args(Status) and all(
-            isinstance(getattr(summary, key), int | field_types(Summary)[key]) for key in NUMBERS
-        ):
-            return Found(folder, values, typed, job, summary, diagnosed)
-    raise Refusal(f"Its {SUMMARY_FILE} is damaged or unreadable.")
+    trial_of = real.parent if job and (real.parent / STUDY_FILE).is_file() else None
+    summary, diagnosed = Summary("running", values["seed"]), True  # if it has not started
+    if (file := folder / SUMMARY_FILE).exists():
+        try:
+            summary, diagnosed = Summary.read(folder), "diagnoses" in json.loads(file.read_bytes())
+        except (OSError, ValueError):
+            raise Refusal(f"Its {SUMMARY_FILE} is damaged or unreadable.") from None
+    return Found(folder, values, typed, job, trial_of, confirming_search(real), summary, diagnosed)
 
 
 @cache
 def _sweep_jobs(root: Path) -> dict[Path, Listed]:
-    if not (root / SWEEP_INDEX_FILE).is_file():
-        return {}
     try:
         return {root / job.folder: job for job in SweepIndex.read(root).jobs}
-    except (OSError, ValueError, KeyError, TypeError):  # its runs speak for themselves
+    except (OSError, ValueError):  # it is no sweep, or else its runs speak for themselves
         return {}
+
+
+def _unbiased(runs: Sequence[Found], notes: list[str]) -> list[Found]:
+    """A search's winner was picked for how its trial's seeds did. Only fresh ones can judge it."""
+    confirmed = {run.confirms for run in runs if run.confirms}
+    notes += [
+        f"Left out {run.folder}: its search has trained the same settings on fresh seeds."
+        for run in runs
+        if run.trial_of in confirmed
+    ]
+    return [run for run in runs if run.trial_of not in confirmed]
 
 
 def _distinct_seeds(runs: Sequence[Found], notes: list[str]) -> list[Found]:

@@ -15,7 +15,7 @@ from rlrun.records.summary import Summary
 from rlrun.settings import Job
 from rlrun.sweep import workers
 from rlrun.sweep.grouping import make_chunks
-from rlrun.sweep.slurm_settings import SlurmSettings
+from rlrun.sweep.slurm.settings import SlurmSettings
 from rlrun.training.chunk import Chunk
 
 
@@ -63,7 +63,7 @@ class Training:
     def in_workers(self) -> list[Summary]:
         """Processes on this machine, or else the tasks of a Slurm array."""
         if self.slurm:
-            from rlrun.sweep.slurm import train_in_slurm  # needs the extra
+            from rlrun.sweep.slurm.sending import train_in_slurm  # needs the extra
 
             root = owner(self.jobs[0].folder)
             summaries = train_in_slurm(self.chunks, self.slurm, root, self.display, self.stop)

@@ -12,7 +12,7 @@ from rlrun.envs.interface import Task
 from rlrun.envs.make import inspect_task
 from rlrun.errors import Refusal
 from rlrun.settings import EnvSettings, RunSettings
-from rlrun.sweep.slurm_settings import SlurmSettings
+from rlrun.sweep.slurm.settings import SlurmSettings
 
 
 @dataclass(frozen=True)

@@ -9,35 +9,30 @@ from pathlib import Path
 
 from hydra.core.override_parser.types import Override
 
-from rlrun.analysis.diagnosis import diagnosed
-from rlrun.cli import closing, overrides, slurm, tune
-from rlrun.cli.folders import STUDY_FILE, SWEEP_FILE
+from rlrun.analysis.diagnosis.rules import diagnosed
+from rlrun.cli import closing, overrides, slurm
+from rlrun.cli.folders import SWEEP_FILE
 from rlrun.cli.launch import Training
 from rlrun.cli.planning import refuse_missing_gpu
 from rlrun.cli.progress import Display
-from rlrun.cli.resolver import flattened, nested
-from rlrun.cli.saved import CONFIG_FILE, SavedRun, add_changes, open_run, read_changes
+from rlrun.cli.saved import CHANGEABLE, LIMITS, SavedRun, add_changes, open_run, read_changes
 from rlrun.cli.schema import Flat
 from rlrun.cli.terminal import say
+from rlrun.cli.tune import command as tune
 from rlrun.envs.interface import Task
 from rlrun.envs.make import inspect_task
 from rlrun.errors import Refusal, did_you_mean
 from rlrun.records.checkpoint import LATEST, Checkpoint
-from rlrun.records.files import starts_as_marked
 from rlrun.records.lock import locked
 from rlrun.records.summary import Summary
-from rlrun.records.sweep import SWEEP_INDEX_FILE, SweepIndex
-from rlrun.settings import Job
+from rlrun.records.sweep import STUDY_FILE, SWEEP_INDEX_FILE, SweepIndex
 from rlrun.sweep.grouping import make_chunks, regroup
-from rlrun.sweep.slurm_settings import SlurmSettings
-from rlrun.sweep.slurm_submission import Submission, standing
-from rlrun.sweep.slurm_watch import Watch
+from rlrun.sweep.slurm.settings import SlurmSettings
+from rlrun.sweep.slurm.submission import Submission
+from rlrun.sweep.slurm.watch import Watch
 from rlrun.sweep.workers import Stop
 from rlrun.training.check import check
-
-# None of these changes what has been learnt so far.
-LIMITS = ("total_steps", "max_episodes", "solved.stop")
-CHANGEABLE = (*LIMITS, "workers", "device", "checkpoint.every_seconds", "checkpoint.max_time_share")
+from rlrun.wording import counted
 
 
 def main(arguments: list[str]) -> int:
@@ -92,7 +87,7 @@ def _sweep_index(root: Path) -> SweepIndex | None:
         raise Refusal(f"{root} was stopped before any job was set up. Run its command again.")
     try:
         return SweepIndex.read(root)
-    except (ValueError, KeyError, TypeError):
+    except (OSError, ValueError):
         raise Refusal(
             f"{root / SWEEP_INDEX_FILE} is damaged. Resume its jobs one by one."
         ) from None
@@ -100,20 +95,19 @@ def _sweep_index(root: Path) -> SweepIndex | None:
 
 def _follow(runs: Sequence[SavedRun], submission: Submission, stop: Stop) -> list[Summary]:
     say(f"The Slurm job {submission.name} is still at work. Following it; Ctrl-C cancels it.")
-    jobs = [Job(run.settings, nested(run.values), run.folder) for run in runs]
     sent = {folder for task in submission.tasks for folder in task}
-    followed = [job for job in jobs if job.folder.resolve() in sent]
+    followed = [run.job() for run in runs if run.folder.resolve() in sent]
     with Display(followed) as display:
         summaries = Watch(submission, followed, display, stop).until_over()
-    return [summaries.get(job.folder) or standing(job) for job in jobs]
+    return [summaries.get(run.folder) or run.summary() for run in runs]
 
 
 def _resume(
     runs: Sequence[SavedRun], changes: Flat, fused: bool, stop: Stop, cluster: SlurmSettings | None
 ) -> list[Summary]:
-    summaries = {run.folder: last_summary(run.folder, run.settings.seed) for run in runs}
+    summaries = {run.folder: run.summary() for run in runs}
     pending = [run for run in runs if not _has_ended(run, summaries[run.folder])]
-    saved = {run.folder: checkpoint_of(run) for run in pending if (run.folder / LATEST).exists()}
+    saved = {run.folder: found for run in pending if (found := run.checkpoint())}
     if "total_steps" in changes:
         _refuse_going_back(runs, summaries)
     tasks = _checked_tasks(runs)
@@ -128,7 +122,7 @@ def _resume(
             raise Refusal(
                 f"Cannot write {error.filename or 'in the folder'}: {error.strerror}."
             ) from None
-    jobs = {run.folder: Job(run.settings, nested(run.values), run.folder) for run in runs}
+    jobs = {run.folder: run.job() for run in runs}
     for folder in jobs.keys() - {run.folder for run in pending}:  # a kill may have come first
         summaries[folder] = diagnosed(jobs[folder], summaries[folder], say)
     if not pending:
@@ -149,40 +143,16 @@ def _resume(
     return list(summaries.values())
 
 
-def last_summary(folder: Path, seed: int) -> Summary:
-    try:
-        return Summary.read(folder)
-    except (OSError, ValueError):  # it never started; or else its checkpoint knows better
-        return Summary("running", seed)
-
-
 def _has_ended(run: SavedRun, summary: Summary) -> bool:
-    """A run that diverged would only do so again. One that failed may now get further."""
+    """A finished run has not, if its limits were raised."""
     solved = summary.solved_at_step is not None
-    finished = run.settings.is_finished(summary.steps, summary.episodes, solved)
-    if summary.status == "finished" and not finished and not (run.folder / LATEST).exists():
+    if summary.status != "finished" or run.settings.is_finished(
+        summary.steps, summary.episodes, solved
+    ):
+        return summary.is_over
+    if not (run.folder / LATEST).exists():
         raise Refusal(f"{run.folder} cannot be extended without its {LATEST}. Start a new run.")
-    return summary.status == "diverged" or (summary.status == "finished" and finished)
-
-
-def checkpoint_of(run: SavedRun) -> Checkpoint:
-    """Once it is known to be whole, and to belong with the run's config and records."""
-    saved = Checkpoint.open(run.folder / LATEST)
-    saved.arrays()
-    now = json.loads(json.dumps(run.values))
-    for key, then in flattened(saved.header["config"], ""):
-        if key not in CHANGEABLE and now.get(key) != then:
-            raise Refusal(
-                f"{key} is {now.get(key)} in {run.folder / CONFIG_FILE}, but the checkpoint was "
-                f"trained with {then}. Put that back, or start a new run."
-            )
-    for name, mark in saved.header["marks"].items():
-        if not starts_as_marked(run.folder / name, mark):
-            raise Refusal(
-                f"{run.folder / name} is missing or was edited after the checkpoint. Put the "
-                "original back. Without the checkpoints folder, an unfinished run starts over."
-            )
-    return saved
+    return False
 
 
 def _refuse_going_back(runs: Sequence[SavedRun], summaries: dict[Path, Summary]) -> None:
@@ -208,7 +178,7 @@ def _announce(
     runs: Sequence[SavedRun], pending: Sequence[SavedRun], saved: dict[Path, Checkpoint]
 ) -> None:
     if len(runs) > 1:
-        jobs, fresh = closing.counted(len(runs), "job"), len(pending) - len(saved)
+        jobs, fresh = counted(len(runs), "job"), len(pending) - len(saved)
         say(f"Resuming {len(pending):,} of {jobs}; {fresh:,} of them from the start.")
     elif saved:
         say(f"Resuming {runs[0].folder} from step {saved[runs[0].folder].header['steps']:,}.")

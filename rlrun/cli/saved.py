@@ -1,4 +1,4 @@
-"""The settings of a run that is already on disk."""
+"""A run that is already on disk: its settings, and how far it has come."""
 
 import json
 from collections.abc import Mapping
@@ -11,14 +11,20 @@ import yaml
 
 from rlrun.cli import files, schema
 from rlrun.cli.folders import HYDRA_FOLDER, SWEEP_FILE
-from rlrun.cli.resolver import flattened
+from rlrun.cli.resolver import flattened, nested
 from rlrun.cli.schema import Flat
 from rlrun.errors import Refusal
-from rlrun.records.files import replacing
-from rlrun.settings import RunSettings
+from rlrun.records.checkpoint import LATEST, Checkpoint
+from rlrun.records.files import replacing, starts_as_marked
+from rlrun.records.summary import Summary
+from rlrun.records.sweep import STUDY_FILE
+from rlrun.settings import Job, RunSettings
 
 CONFIG_FILE = Path(HYDRA_FOLDER, "config.yaml")
 CHANGES_FILE = "resumed.json"  # what `rlrun resume` was told to change; the config stays as it was
+# None of these changes what has been learnt so far.
+LIMITS = ("total_steps", "max_episodes", "solved.stop")
+CHANGEABLE = (*LIMITS, "workers", "device", "checkpoint.every_seconds", "checkpoint.max_time_share")
 
 
 @dataclass(frozen=True)
@@ -27,13 +33,41 @@ class SavedRun:
     values: Flat
     settings: RunSettings
 
+    def job(self) -> Job:
+        return Job(self.settings, nested(self.values), self.folder)
+
+    def summary(self) -> Summary:
+        return Summary.standing(self.folder, self.settings.seed)
+
+    def checkpoint(self) -> Checkpoint | None:
+        """Once it is known to be whole, and to belong with the run's config and records."""
+        if not (self.folder / LATEST).exists():
+            return None
+        saved = Checkpoint.open(self.folder / LATEST)
+        saved.arrays()
+        now = json.loads(json.dumps(self.values))
+        for key, then in flattened(saved.header["config"], ""):
+            if key not in CHANGEABLE and now.get(key) != then:
+                raise Refusal(
+                    f"{key} is {now.get(key)} in {self.folder / CONFIG_FILE}, but the checkpoint "
+                    f"was trained with {then}. Put that back, or start a new run."
+                )
+        for name, mark in saved.header["marks"].items():
+            if not starts_as_marked(self.folder / name, mark):
+                raise Refusal(
+                    f"{self.folder / name} is missing or was edited after the checkpoint. Put the "
+                    "original back. Without the checkpoints folder, an unfinished run starts over."
+                )
+        return saved
+
 
 def read_values(folder: Path, changes: Mapping[str, Any] = MappingProxyType({})) -> Flat:
     """`changes` replace the values of whole keys."""
     file = folder / CONFIG_FILE
-    if (folder / SWEEP_FILE).is_file():
-        raise Refusal(f"{folder} is a sweep. Name one of the runs' folders inside it.")
     if not file.is_file():
+        for name, kind in ((SWEEP_FILE, "sweep"), (STUDY_FILE, "search")):
+            if (folder / name).is_file():
+                raise Refusal(f"{folder} is a {kind}. Name one of the runs' folders inside it.")
         raise Refusal(
             f"{folder} is not a run's folder: it has no {CONFIG_FILE}. Runs are under outputs/."
         )

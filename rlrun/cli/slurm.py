@@ -16,9 +16,9 @@ from rlrun.cli.overrides import line_of, parse
 from rlrun.errors import Refusal, did_you_mean
 from rlrun.output import require_extra
 from rlrun.records.lock import owner
-from rlrun.sweep import slurm_queue
-from rlrun.sweep.slurm_settings import RESERVED, SlurmSettings
-from rlrun.sweep.slurm_submission import SETTINGS_FILE, Submission
+from rlrun.sweep.slurm import queue
+from rlrun.sweep.slurm.settings import RESERVED, SlurmSettings
+from rlrun.sweep.slurm.submission import SETTINGS_FILE, Submission
 
 GROUP, PREFIX = "hydra/launcher", "hydra.launcher."
 # Slurm may warn a task up to a minute early, and the task needs some time to start and to train.
@@ -65,7 +65,7 @@ def _check_option(name: str, value: Any) -> None:
 
 
 def accepted(settings: SlurmSettings) -> SlurmSettings:
-    for command in slurm_queue.COMMANDS:
+    for command in queue.COMMANDS:
         if not shutil.which(command):
             raise Refusal(
                 f"Slurm's {command} is not on the PATH. Run this on a cluster's login node, or "
@@ -73,8 +73,8 @@ def accepted(settings: SlurmSettings) -> SlurmSettings:
             )
     require_extra("slurm")
     try:
-        slurm_queue.rehearse(settings)
-    except slurm_queue.SlurmError as error:
+        queue.rehearse(settings)
+    except queue.SlurmError as error:
         raise Refusal(
             f"sbatch does not accept the job: {error}. Check the {PREFIX}* settings, which "
             f"rlrun {GROUP}=slurm --cfg hydra -p hydra.launcher lists."
@@ -126,8 +126,8 @@ def still_queued(folder: Path, may_follow: bool) -> Submission | None:
     if not submission:
         return None
     try:
-        entries = slurm_queue.entries(submission.name)
-    except slurm_queue.SlurmError as error:
+        entries = queue.entries(submission.name)
+    except queue.SlurmError as error:
         raise Refusal(
             f"The Slurm job {submission.name} may still be training in {folder}, and Slurm cannot "
             f"be asked ({error}). Try again; if that job has ended, delete {submission.claim}."

@@ -22,6 +22,7 @@ from rlrun.cli.planning import plan_jobs, refuse_missing_gpu
 from rlrun.cli.terminal import say
 from rlrun.errors import Refusal, did_you_mean
 from rlrun.records.summary import Summary
+from rlrun.wording import counted
 
 # Hydra's settings that rlrun does not follow, with the values that they may keep.
 FIXED_HYDRA_KEYS: dict[str, tuple[object, ...]] = {
@@ -156,9 +157,9 @@ def _sweep(
     stop = Stop.on_signals()
     jobs = [plan.resolved for plan in plans]
     root, job_folders = folders.make_sweep_folders(composer, hydra_config, jobs, keys)
-    say(f"Training {closing.counted(len(jobs), 'job')} in {root}")
+    say(f"Training {counted(len(jobs), 'job')} in {root}")
     if repeats := len(expanded) - len(jobs):
-        say(f"Left out {closing.counted(repeats, 'job')} with the same settings as another.")
+        say(f"Left out {counted(repeats, 'job')} with the same settings as another.")
 
     hydra_config.hydra.sweep.dir = str(root)
     hydra_config.hydra.overrides.hydra.append(f"hydra.sweep.dir={quoted(str(root))}")

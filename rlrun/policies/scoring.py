@@ -50,18 +50,13 @@ def play(policy: Policy, episodes: int, seed: int) -> np.ndarray:
 
 def mean_interval(returns: np.ndarray) -> tuple[float, float] | None:
     """Student's 95% interval, mean +/- t * s / sqrt(n). One episode gives none."""
+    from scipy.special import stdtrit  # Student's quantiles, without the slow import of scipy.stats
+
     count = len(returns)
     if count < 2:
         return None
-    margin = _critical_t(count - 1) * returns.std(ddof=1) / math.sqrt(count)
+    margin = stdtrit(count - 1, 0.975) * returns.std(ddof=1) / math.sqrt(count)
     return float(returns.mean() - margin), float(returns.mean() + margin)
-
-
-def _critical_t(degrees: int) -> float:
-    """P(|T| < t) = 0.95. With T = sqrt(degrees) tan(a), a has density cos(a)^(degrees - 1)."""
-    edges = np.linspace(0, math.pi / 2, 50_001)
-    mass = np.cumsum(np.cos((edges[:-1] + edges[1:]) / 2) ** (degrees - 1))
-    return math.sqrt(degrees) * math.tan(np.interp(0.95 * mass[-1], mass, edges[1:]))
 
 
 def _play(policy: Policy, episodes: int, seed: int) -> np.ndarray:

@@ -1,13 +1,13 @@
 """Keeps two commands from training in one folder."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from rlrun.errors import Refusal
-from rlrun.records.sweep import SWEEP_INDEX_FILE, SweepIndex
+from rlrun.records.sweep import SweepIndex, confirming_search
 
 LOCK_FILE = ".lock"
 
@@ -16,14 +16,10 @@ def owner(folder: Path) -> Path:
     """A sweep has one lock for all its jobs, of which there may be more than files can be open."""
     folder = folder.resolve()
     for parent in folder.parents:
-        if (parent / SWEEP_INDEX_FILE).is_file():
-            try:
-                jobs = SweepIndex.read(parent).jobs
-            except (ValueError, KeyError, TypeError):  # some other program's file
-                continue
-            if any(parent / job.folder == folder for job in jobs):
+        with suppress(OSError, ValueError):  # there is no index, or it is some other program's
+            if any(parent / job.folder == folder for job in SweepIndex.read(parent).jobs):
                 return parent
-    return folder
+    return confirming_search(folder) or folder
 
 
 @contextmanager

@@ -1,15 +1,18 @@
 """summary.json: how a run stands, and how it ended."""
 
 import json
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from rlrun.records.files import replacing
 
 Status = Literal["running", "finished", "diverged", "interrupted", "failed"]
 
 SUMMARY_FILE = "summary.json"
+COUNTS = ("seed", "steps", "episodes")
+OPTIONAL_NUMBERS = ("train_return_mean", "eval_return_mean", "solved_at_step")
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,11 @@ class Summary:
     diagnoses: list[Diagnosis] = field(default_factory=list)
     versions: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def is_over(self) -> bool:
+        """A run that diverged would only do so again. One that failed may yet get further."""
+        return self.status in ("finished", "diverged")
+
     def write(self, folder: Path) -> None:
         """Replace the folder's summary in one step, so that a reader never sees half of one."""
         with replacing(folder / SUMMARY_FILE) as draft:
@@ -58,7 +66,24 @@ class Summary:
 
     @classmethod
     def read(cls, folder: Path) -> "Summary":
+        """Raises OSError if it cannot be read, and ValueError if it is damaged in any way."""
         values = json.loads((folder / SUMMARY_FILE).read_text(encoding="utf-8"))
-        figures = values.pop("figures")
-        diagnoses = [Diagnosis(**found) for found in values.pop("diagnoses", [])]
-        return cls(**values, figures=figures and Figures(**figures), diagnoses=diagnoses)
+        with suppress(AttributeError, KeyError, TypeError):
+            figures = values.pop("figures")
+            diagnoses = [Diagnosis(**found) for found in values.pop("diagnoses", [])]
+            summary = cls(**values, figures=figures and Figures(**figures), diagnoses=diagnoses)
+            if (
+                summary.status in get_args(Status)
+                and all(isinstance(values[key], int) for key in COUNTS)
+                and all(isinstance(values[key], int | float | None) for key in OPTIONAL_NUMBERS)
+            ):
+                return summary
+        raise ValueError(f"{folder / SUMMARY_FILE} is not a run's summary")
+
+    @classmethod
+    def standing(cls, folder: Path, seed: int) -> "Summary":
+        """A run without one counts as running: it has not started, or its checkpoint knows more."""
+        try:
+            return cls.read(folder)
+        except (OSError, ValueError):
+            return cls("running", seed)

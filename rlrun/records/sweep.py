@@ -1,4 +1,4 @@
-"""sweep.json: the jobs of a sweep, and what sets them apart."""
+"""sweep.json: the jobs of a sweep or a search, and what sets them apart."""
 
 import json
 from collections.abc import Mapping
@@ -9,6 +9,15 @@ from typing import Any
 from rlrun.records.files import replacing
 
 SWEEP_INDEX_FILE = "sweep.json"
+STUDY_FILE = "study.db"  # of a search, whose index lists its trials' jobs
+CONFIRMATION_PREFIX = "best_of_"  # of the folder in which a search trains its winner again
+
+
+def confirming_search(run: Path) -> Path | None:
+    """The search's folder, if that run is one of its confirmation."""
+    root = run.parent.parent
+    is_confirmation = run.parent.name.startswith(CONFIRMATION_PREFIX)
+    return root if is_confirmation and (root / STUDY_FILE).is_file() else None
 
 
 def env_name(values: Mapping[str, Any]) -> str:
@@ -42,5 +51,9 @@ class SweepIndex:
 
     @classmethod
     def read(cls, root: Path) -> "SweepIndex":
+        """Raises OSError if it cannot be read, and ValueError if it is damaged in any way."""
         values = json.loads((root / SWEEP_INDEX_FILE).read_text(encoding="utf-8"))
-        return cls(values["keys"], values["fused"], [Listed(**job) for job in values["jobs"]])
+        try:
+            return cls(values["keys"], values["fused"], [Listed(**job) for job in values["jobs"]])
+        except (KeyError, TypeError):
+            raise ValueError(f"{root / SWEEP_INDEX_FILE} is not a sweep's index") from None

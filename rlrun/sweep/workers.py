@@ -14,9 +14,10 @@ from pathlib import Path
 from types import FrameType
 from typing import Protocol, Self
 
-from rlrun.analysis.diagnosis import diagnosed
+from rlrun.analysis.diagnosis.rules import diagnosed
 from rlrun.processes import CONTEXT, available_cores, exit_with_parent, training_context
 from rlrun.records.summary import Status, Summary
+from rlrun.settings import Job
 from rlrun.training.chunk import Chunk
 from rlrun.training.loop import train
 
@@ -59,7 +60,7 @@ class Stop:
 
 def train_here(chunk: Chunk, listener: Listener, stop: Stop) -> list[Summary]:
     if stop.signal:
-        summaries = _abandon(chunk, "interrupted")
+        summaries = [give_up(job, listener, "interrupted") for job in chunk.jobs]
     else:
         observer = _Relay(lambda name, *values: getattr(listener, name)(*values), stop)
         summaries = _train(chunk, observer)
@@ -97,7 +98,8 @@ def train_in_workers(
                 try:
                     results = worker.poll(listener)
                 except (EOFError, OSError):
-                    record(chunk, _abandon(chunk, "failed", worker.end()))
+                    cause = worker.end()
+                    record(chunk, [give_up(job, listener, "failed", cause) for job in chunk.jobs])
                     del busy[worker]
                 else:
                     if results is not None:
@@ -108,8 +110,20 @@ def train_in_workers(
         for worker in [*busy, *idle]:
             worker.end()
     for chunk in waiting:
-        record(chunk, _abandon(chunk, "interrupted"))
+        record(chunk, [give_up(job, listener, "interrupted") for job in chunk.jobs])
     return summaries
+
+
+def give_up(job: Job, listener: Listener, status: Status, error: str | None = None) -> Summary:
+    """The summary of a job whose process will not report. One that had ended keeps its own."""
+    summary = Summary.standing(job.folder, job.settings.seed)
+    if summary.status in ("running", "interrupted"):
+        summary = replace(summary, status=status, error=error)
+        if status == "failed":  # an earlier evaluation is not the job's result
+            summary = replace(summary, eval_return_mean=None, eval_return_std=None)
+        with suppress(OSError):  # a full disk must not cost the other jobs their results
+            summary.write(job.folder)
+    return diagnosed(job, summary, listener.note)
 
 
 class _Worker:
@@ -204,19 +218,3 @@ def _handle_signals(react: Callable[[int], None]) -> None:
 
     signal.signal(signal.SIGINT, handler)
     signal.signal(signal.SIGTERM, handler)
-
-
-def _abandon(chunk: Chunk, status: Status, error: str | None = None) -> list[Summary]:
-    """Summaries for a chunk that will not report. Jobs that had ended keep their own."""
-    summaries = []
-    for job in chunk.jobs:
-        try:
-            summary = Summary.read(job.folder)
-        except OSError:
-            summary = Summary("running", job.settings.seed)
-        if summary.status == "running":
-            summary = replace(summary, status=status, error=error)
-            with suppress(OSError):  # a full disk must not cost the other jobs their results
-                summary.write(job.folder)
-        summaries.append(summary)
-    return summaries

@@ -7,7 +7,7 @@ import pytest
 from support import plan
 
 from rlrun import api
-from rlrun.analysis.diagnosis_advice import Advice
+from rlrun.analysis.diagnosis.advice import Advice
 from rlrun.cli import resume
 from rlrun.records.summary import Summary
 from rlrun.registry import TRAINERS

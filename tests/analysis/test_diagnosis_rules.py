@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 from support import plan
 
-from rlrun.analysis.diagnosis import diagnose, diagnosed
-from rlrun.analysis.diagnosis_course import Course, Returns
+from rlrun.analysis.diagnosis.course import Course, Returns
+from rlrun.analysis.diagnosis.rules import diagnose, diagnosed
 from rlrun.records.summary import Diagnosis, Summary
 from rlrun.records.writer import EPISODES_FILE, EVENTS_FILE, RunWriter
 from rlrun.settings import Job
@@ -262,5 +262,5 @@ def test_a_diagnosis_that_cannot_be_saved_does_not_fail_the_job(write):
 
 
 def test_diagnosis_imports_no_torch():
-    code = "import sys, rlrun.analysis.diagnosis; sys.exit('torch' in sys.modules)"
+    code = "import sys, rlrun.analysis.diagnosis.rules; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

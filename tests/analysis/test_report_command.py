@@ -3,6 +3,7 @@
 import json
 import shlex
 import shutil
+from unittest.mock import patch
 from xml.etree import ElementTree
 
 import pytest
@@ -80,6 +81,21 @@ def test_a_run_counts_once_and_so_does_a_seed(tmp_path):
     found, (note,) = groups(tmp_path / "runs/whole", tmp_path, tmp_path / "runs")
     assert found == [({"algo": "ppo"}, [0])]
     assert note.startswith(f"Left out {tmp_path / 'runs/cut'}:")
+
+
+@pytest.mark.parametrize(("confirmed", "warned"), [(9, False), (2, True)])
+def test_a_trial_that_leads_without_fresh_seeds_gets_a_warning(tmp_path, confirmed, warned):
+    for seed, (rate, result) in enumerate([(0.1, 100), (0.2, 5)]):
+        fake_run(tmp_path / str(rate), result, seed, {"optimizer.lr": rate})
+    fake_run(tmp_path / "best_of_2/tuned", confirmed, 2, {"optimizer.lr": 0.1})
+    jobs = [Listed(rate, "", {"optimizer.lr": rate}, "") for rate in ("0.1", "0.2")]
+    SweepIndex(["optimizer.lr"], True, jobs).write(tmp_path)
+    (tmp_path / "study.db").touch()
+    with patch("rlrun.analysis.report._figures", return_value=[]):
+        report.main([str(tmp_path), f"--out={tmp_path / 'report.html'}"])
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert f"final return of <b>{max(confirmed, 5)}.00</b> over 1 seed" in page
+    assert ("its figure is likely too high" in page) == warned
 
 
 @pytest.mark.parametrize(

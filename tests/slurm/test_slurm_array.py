@@ -10,15 +10,17 @@ from interruptions import folders_for, train_until
 from kills import results
 from support import chunk_of, plan, quick
 
+from rlrun.analysis.diagnosis import rules
 from rlrun.cli.overrides import parse
 from rlrun.cli.slurm import on_resume
 from rlrun.records.checkpoint import LATEST
-from rlrun.records.summary import Summary
-from rlrun.sweep import slurm_queue, slurm_watch
-from rlrun.sweep.slurm_queue import Entry, SlurmError
-from rlrun.sweep.slurm_submission import Submission
-from rlrun.sweep.slurm_task import ArrayTask
-from rlrun.sweep.workers import Stop
+from rlrun.records.summary import Diagnosis, Summary
+from rlrun.sweep.slurm import queue
+from rlrun.sweep.slurm import watch as watching
+from rlrun.sweep.slurm.queue import Entry, SlurmError
+from rlrun.sweep.slurm.submission import Submission
+from rlrun.sweep.slurm.task import ArrayTask
+from rlrun.sweep.workers import Stop, give_up
 
 
 def answer(state, reason="None"):
@@ -27,31 +29,58 @@ def answer(state, reason="None"):
 
 @pytest.fixture
 def watch(tmp_path, monkeypatch):
-    monkeypatch.setattr(slurm_watch, "POLL_SECONDS", 0)
-    monkeypatch.setattr(slurm_queue, "run", Mock())
+    monkeypatch.setattr(watching, "POLL_SECONDS", 0)
+    monkeypatch.setattr(queue, "run", Mock())
     jobs = chunk_of([plan(*quick("a2c"))], [tmp_path]).jobs
-    return slurm_watch.Watch(Submission.create(tmp_path, [[tmp_path]]), jobs, Mock(), Stop())
+    return watching.Watch(Submission.create(tmp_path, [[tmp_path]]), jobs, Mock(), Stop())
 
 
 def test_a_hiccup_of_squeue_is_not_a_death(watch, tmp_path, monkeypatch):
     running, failure = answer("RUNNING"), SlurmError("Socket timed out")
     answers = [running, failure, failure, {}, {}, {}, running, answer("PREEMPTED"), running]
-    monkeypatch.setattr(slurm_queue, "entries", Mock(side_effect=[*answers, answer("COMPLETED")]))
+    monkeypatch.setattr(queue, "entries", Mock(side_effect=[*answers, answer("COMPLETED")]))
     assert not any(watch.look() for _ in answers)
     Summary("finished", 0).write(tmp_path)
     assert watch.until_over()[tmp_path].status == "finished"
 
 
+@pytest.fixture
+def diagnosis(monkeypatch):
+    """What every run is found to have."""
+    found = Diagnosis("no learning", "Flat.", "optimizer.lr=1")
+    monkeypatch.setattr(rules, "diagnose", lambda *_: [found])
+    return found
+
+
+def test_a_job_that_ends_before_its_chunk_is_diagnosed(watch, diagnosis, tmp_path, monkeypatch):
+    answers = [answer("RUNNING"), answer("NODE_FAIL")]
+    monkeypatch.setattr(queue, "entries", Mock(side_effect=answers))
+    Summary("finished", 0).write(tmp_path)
+    assert watch.until_over()[tmp_path].diagnoses == [diagnosis]
+    assert Summary.read(tmp_path).diagnoses == [diagnosis]
+
+
+def test_a_dead_process_leaves_ended_jobs_diagnosed_and_others_unscored(watch, diagnosis, tmp_path):
+    def after(status):
+        Summary(status, 0, eval_return_mean=5.0).write(tmp_path)
+        summary = give_up(watch.jobs[0], Mock(), "failed", "killed")
+        assert summary == Summary.read(tmp_path)
+        return summary.status, summary.eval_return_mean, summary.diagnoses
+
+    assert after("finished") == ("finished", 5, [diagnosis])
+    assert after("running") == ("failed", None, [])
+
+
 def test_a_task_that_can_never_start_is_cancelled(watch, tmp_path, monkeypatch):
     answers = [answer("PENDING", "PartitionTimeLimit")] * 2 + [answer("CANCELLED")] * 2
-    monkeypatch.setattr(slurm_queue, "entries", Mock(side_effect=answers))
+    monkeypatch.setattr(queue, "entries", Mock(side_effect=answers))
     summary = watch.until_over()[tmp_path]
     assert summary.status == "failed"
     assert "PartitionTimeLimit" in summary.error
-    slurm_queue.run.assert_called_once_with("scancel", "7_0")
+    queue.run.assert_called_once_with("scancel", "7_0")
 
 
-def test_a_task_takes_up_each_job_where_a_hard_kill_left_it(tmp_path, monkeypatch):
+def test_a_task_takes_up_each_job_where_a_hard_kill_left_it(diagnosis, tmp_path, monkeypatch):
     plans, parts = [plan(*quick("a2c"), f"seed={seed}") for seed in range(3)], tmp_path / "parts"
     train_until(tmp_path / "whole", plans)
     kept = {}
@@ -74,3 +103,4 @@ def test_a_task_takes_up_each_job_where_a_hard_kill_left_it(tmp_path, monkeypatc
     )
     assert resumed == whole
     assert (parts / "2/rlrun.log").read_text() == finished_log
+    assert [Summary.read(parts / slot).diagnoses for slot in "012"] == [[diagnosis]] * 3

@@ -258,6 +258,15 @@ def test_a_finished_run_whose_checkpoints_were_deleted_is_not_trained_again(resu
     assert snapshot(old_run) == before
 
 
+@pytest.mark.parametrize("content", ["", "[]", "{}", '{"status": "lost", "seed": 0, "figures": 0}'])
+def test_a_damaged_summary_is_written_anew_from_the_checkpoint(resumed, old_run, content):
+    before = Summary.read(old_run)
+    (old_run / "summary.json").write_text(content)
+    assert resumed(old_run) == 0
+    after = Summary.read(old_run)
+    assert (after.steps, after.eval_return_mean) == (before.steps, before.eval_return_mean)
+
+
 def test_two_commands_cannot_train_in_one_folder(rlrun, tmp_path):
     sweep = shutil.copytree(FORMAT_1, tmp_path / "sweep")
     with locked(sweep):

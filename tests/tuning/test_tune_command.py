@@ -8,18 +8,22 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 from support import quick
 
-from rlrun.cli import resume, train, tune
+from rlrun.cli import resume, train
+from rlrun.cli.gathering import gather
 from rlrun.cli.progress import Display
 from rlrun.cli.saved import open_run
-from rlrun.cli.tune_space import Space
+from rlrun.cli.tune import command as tune
+from rlrun.cli.tune.space import Space
 from rlrun.errors import Refusal
 from rlrun.records.checkpoint import LATEST, Checkpoint
+from rlrun.records.lock import owner
 from rlrun.records.summary import Summary
-from rlrun.sweep.tuning import Study
+from rlrun.sweep.tuning.study import Study
 from rlrun.sweep.workers import Stop
 
 SIZES = ["--trials=4", "--batch=2", "--seeds=2", "--confirm=2", "workers=1"]
@@ -40,7 +44,8 @@ def stop(tmp_path, monkeypatch):
 def searched(tmp_path_factory):
     """The folder of a search by the real command, and what that printed."""
     root = tmp_path_factory.mktemp("search") / "what? 100%"
-    command = [sys.executable, "-m", "rlrun", "tune", *SEARCH, f"hydra.sweep.dir={root}"]
+    search = [*SEARCH, "workers=2", f"hydra.sweep.dir={root}"]
+    command = [sys.executable, "-m", "rlrun", "tune", *search]
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     return root, dict(line.partition("  ")[::2] for line in done.stdout.splitlines())
@@ -90,10 +95,29 @@ def test_the_figure_that_is_reported_is_from_fresh_seeds(searched):
     assert rate == pytest.approx(best.params["optimizer.lr"], rel=0.01)
 
 
+def test_a_report_judges_the_winner_by_its_fresh_seeds_alone(searched):
+    root, _ = searched
+    configurations, notes = gather([root])
+    (tuned,) = (c for c in configurations if "/tuned," in Path(c.outcomes[-1].folder).as_posix())
+    assert [outcome.summary.seed for outcome in tuned.outcomes] == [8, 9]
+    assert sorted(each.is_trial for each in configurations) == [False] * 2 + [True] * 3
+    best = Study.open(root / "study.db").study.best_trial.number
+    assert [f"{best:03},lr=" in note for note in notes] == [True, True]
+
+
+def test_a_search_has_one_lock_for_its_trials_and_its_confirmation(searched, tmp_path):
+    root, _ = searched
+    assert {owner(file.parent) for file in root.rglob("summary.json")} == {root.resolve()}
+    (tmp_path / "study.db").touch()  # a user's own study says nothing about the runs below it
+    assert owner(tmp_path / "outputs/run") == tmp_path.resolve() / "outputs/run"
+    with pytest.raises(Refusal, match="is a search"):
+        open_run(root)
+
+
 def test_the_printed_command_trains_the_winner(searched, stop, tmp_path):
     root, printed = searched
     _, *arguments = shlex.split(printed["train it"])
-    assert train.main([*arguments, "seed=8", "workers=1", "hydra.run.dir=again"]) == 0
+    assert train.main([*arguments, "seed=8", "workers=2", "hydra.run.dir=again"]) == 0
     confirmed = open_run(root / "best_of_4/tuned,seed=8")
     assert open_run(tmp_path / "again").settings == confirmed.settings
 

@@ -9,14 +9,14 @@ import pytest
 from optuna.distributions import CategoricalDistribution, FloatDistribution
 from support import Silent, chunk_of, plan, quick, scalars
 
-from rlrun.cli.tune_search import score
+from rlrun.cli.tune.search import score
 from rlrun.errors import Refusal
 from rlrun.records.checkpoint import LATEST, Checkpoint
 from rlrun.records.summary import Summary
 from rlrun.settings import Job
 from rlrun.sweep import grouping
-from rlrun.sweep.tuning import Request, Study
-from rlrun.sweep.tuning_chunks import Packer
+from rlrun.sweep.tuning.packing import Packer
+from rlrun.sweep.tuning.study import Request, Study
 from rlrun.training.loop import train
 
 REQUEST = Request([], None, trials=8, seeds=4, batch=4, confirm=8, sampler="tpe", stop_early=True)
@@ -95,12 +95,12 @@ def packed(packer, planned, count):
     return packer.pack(jobs, 50, range(count), {})
 
 
-def test_chunks_keep_their_shape_as_trials_drop_out():
+def test_as_trials_drop_out_chunks_stay_full_and_need_no_other_graph():
     packer, planned = Packer(replace(REQUEST, trials=32, batch=8), 1), plan("total_steps=1001")
     stages = [packed(packer, planned, count) for count in (32, 12, 4)]
-    assert [len(chunks) for chunks in stages] == [4, 2, 1]
-    shapes = {(c.width, c.engine, c.threads, c.pause_at) for chunks in stages for c in chunks}
-    assert len(shapes) == 1
+    assert [sum(chunk.width for chunk in chunks) for chunks in stages] == [32, 12, 4]
+    assert all(len(chunks) > 1 for chunks in stages)
+    assert len({(c.engine, c.threads, c.pause_at) for chunks in stages for c in chunks}) == 1
     assert stages[0][0].pause_at == 501
 
 
@@ -130,7 +130,7 @@ def test_a_job_that_pauses_and_moves_up_learns_as_if_it_had_not(tmp_path, algo):
     assert all(s.eval_return_mean is not None for s in paused)
     saved = {folders[1]: Checkpoint.open(folders[1] / LATEST)}
     (moved,) = Packer(REQUEST, 1).pack([(chunk.jobs[1], chunk.task)], 100, saved, saved)
-    assert moved.slots == (0,)
+    assert (moved.slots, moved.width) == ((0,), 1)
     assert [summary.status for summary in train(moved, Silent())] == ["finished"]
 
     kept, straight = (Checkpoint.open(folders[n] / LATEST).arrays("learner.") for n in (1, 3))

@@ -14,11 +14,12 @@ from rlrun.analysis import ranking, verdict
 from rlrun.analysis.statistics import MIN_SEEDS
 from rlrun.cli import closing, naming
 from rlrun.cli.terminal import say, show
-from rlrun.cli.tune_experiment import write_experiment
-from rlrun.cli.tune_search import Halted, Search
-from rlrun.cli.tune_space import Space
+from rlrun.cli.tune.experiment import write_experiment
+from rlrun.cli.tune.search import Halted, Search
+from rlrun.cli.tune.space import Space
 from rlrun.records.files import replacing
-from rlrun.sweep.tuning import Study
+from rlrun.records.sweep import CONFIRMATION_PREFIX
+from rlrun.sweep.tuning.study import Study
 from rlrun.sweep.workers import Stop
 from rlrun.wording import counted, number
 
@@ -66,7 +67,7 @@ def _conclude(search: Search) -> int:
         print("rlrun: there is no winner: no trial reached the end with a score.", file=sys.stderr)
         return 1
 
-    winner, name = trials[int(rows[0].labels["trial"])], f"best_of_{len(trials)}"
+    winner, name = trials[int(rows[0].labels["trial"])], f"{CONFIRMATION_PREFIX}{len(trials)}"
     confirmed = search.confirm(winner, root / name)
     rivals = ranking.rank(confirmed.values())
     _show_confirmation(rivals)

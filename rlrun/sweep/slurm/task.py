@@ -10,13 +10,14 @@ from contextlib import chdir
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from rlrun.analysis.diagnosis.rules import diagnosed
 from rlrun.errors import Refusal
 from rlrun.records.checkpoint import LATEST, Checkpoint
 from rlrun.records.summary import Summary
-from rlrun.sweep import slurm_queue
 from rlrun.sweep.grouping import make_chunks, regroup
-from rlrun.sweep.slurm_settings import SlurmSettings
-from rlrun.sweep.slurm_submission import Submission, is_over, standing
+from rlrun.sweep.slurm import queue
+from rlrun.sweep.slurm.settings import SlurmSettings
+from rlrun.sweep.slurm.submission import Submission, standing
 from rlrun.sweep.workers import Stop, train_here
 from rlrun.training.chunk import Chunk
 
@@ -48,7 +49,7 @@ class ArrayTask:
                 if not stop.signal:
                     for part in self._remaining(chunk):
                         train_here(part, self, stop)
-        if stop.signal and not all(is_over(standing(job)) for c in chunks for job in c.jobs):
+        if stop.signal and not all(standing(job).is_over for c in chunks for job in c.jobs):
             sys.exit(self._requeue())
 
     def _remaining(self, chunk: Chunk) -> list[Chunk]:
@@ -62,7 +63,9 @@ class ArrayTask:
 
     def _pending(self, chunk: Chunk) -> Iterator[tuple[Path, Checkpoint | None]]:
         for job in chunk.jobs:
-            if not is_over(summary := standing(job)):
+            if (summary := standing(job)).is_over:
+                diagnosed(job, summary, self.note)  # the kill may have come first
+            else:
                 file = job.folder / LATEST
                 try:
                     yield job.folder, Checkpoint.open(file) if file.exists() else None
@@ -77,12 +80,12 @@ class ArrayTask:
         for pause in REQUEUE_PAUSES_SECONDS:
             time.sleep(pause)
             try:
-                entry = slurm_queue.entries(self.submission.name).get(self.index)
+                entry = queue.entries(self.submission.name).get(self.index)
                 if not entry or (entry.state != "RUNNING" and entry.reason != "TimeLimit"):
                     return "Stopped by Slurm."
-                slurm_queue.run("scontrol", "requeue", entry.id)
+                queue.run("scontrol", "requeue", entry.id)
                 return "Stopped and requeued."
-            except slurm_queue.SlurmError as error:
+            except queue.SlurmError as error:
                 failure = f"Stopped, but could not requeue: {error}."
         return failure
 

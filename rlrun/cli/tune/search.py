@@ -8,23 +8,22 @@ from pathlib import Path
 from optuna.trial import FrozenTrial
 
 from rlrun.analysis import ranking
+from rlrun.analysis.diagnosis.rules import diagnosed
 from rlrun.analysis.statistics import interquartile_mean
 from rlrun.cli import closing, folders, naming
 from rlrun.cli.launch import Training
 from rlrun.cli.planning import Plan
 from rlrun.cli.progress import PLAIN_STAGES, Display
-from rlrun.cli.resume import checkpoint_of, last_summary
 from rlrun.cli.saved import SavedRun
 from rlrun.cli.standings import returns_of
 from rlrun.cli.terminal import say
-from rlrun.cli.tune_space import Space
+from rlrun.cli.tune.space import Space
 from rlrun.errors import Refusal
-from rlrun.records.checkpoint import LATEST
 from rlrun.records.summary import Summary
 from rlrun.records.sweep import SWEEP_INDEX_FILE, Listed, SweepIndex, env_name
 from rlrun.settings import Job
-from rlrun.sweep.tuning import Study
-from rlrun.sweep.tuning_chunks import Packer, pause_step
+from rlrun.sweep.tuning.packing import Packer, pause_step
+from rlrun.sweep.tuning.study import Study
 from rlrun.sweep.workers import Stop
 from rlrun.wording import counted
 
@@ -45,7 +44,7 @@ class Search:
         if study.trials() != study.running():  # or else the first batch will list its jobs again
             try:
                 self.index = SweepIndex.read(root)
-            except (OSError, ValueError, KeyError, TypeError):
+            except (OSError, ValueError):
                 file = root / SWEEP_INDEX_FILE
                 raise Refusal(f"{file} is missing or damaged. Restore it from a copy.") from None
 
@@ -73,7 +72,7 @@ class Search:
 
     def _outcome(self, job: Listed, labels: Mapping[str, str]) -> ranking.Outcome:
         folder = self.root / job.folder
-        summary = last_summary(folder, seed=0)
+        summary = Summary.standing(folder, seed=0)
         return ranking.Outcome(job.env, labels, job.command, summary, returns_of(folder))
 
     def confirm(self, winner: FrozenTrial, folder: Path) -> dict[str, ranking.Outcome]:
@@ -149,17 +148,14 @@ class Search:
     def _train(self, plans: Plans, stage: int, title: str) -> dict[Path, Summary]:
         """Take the jobs to the end of a stage, from wherever they are."""
         runs = [SavedRun(folder, p.resolved.values, p.settings) for folder, p in plans.items()]
-        summaries = {run.folder: last_summary(run.folder, run.settings.seed) for run in runs}
+        jobs = {run.folder: run.job() for run in runs}
+        # A kill may have come between a job's end and its diagnosis.
+        summaries = {run.folder: diagnosed(jobs[run.folder], run.summary(), say) for run in runs}
         pauses = {run.folder: pause_step(run.settings, stage) for run in runs}
         pending = [f for f, summary in summaries.items() if not _is_past(summary, pauses[f])]
         if not pending:
             return summaries
-        saved = {
-            run.folder: checkpoint_of(run)
-            for run in runs
-            if run.folder in pending and (run.folder / LATEST).exists()
-        }
-        jobs = {f: Job(plan.settings, plan.resolved.config, f) for f, plan in plans.items()}
+        saved = {r.folder: found for r in runs if r.folder in pending and (found := r.checkpoint())}
         members = [(jobs[folder], plan.task) for folder, plan in plans.items()]
         chunks = self.packer.pack(members, stage, pending, saved)
         training = Training([jobs[folder] for folder in pending], chunks, self.stop)
@@ -183,9 +179,7 @@ def score(summaries: Sequence[Summary]) -> float:
 
 
 def _is_past(summary: Summary, pause: float) -> bool:
-    """A job that failed is not: its cause may have gone."""
-    paused = summary.status == "interrupted" and summary.steps >= pause
-    return paused or summary.status in ("finished", "diverged")
+    return summary.is_over or (summary.status == "interrupted" and summary.steps >= pause)
 
 
 def _until(job: Job, steps: float) -> Job:

@@ -60,13 +60,4 @@ class Submission:
 
 
 def standing(job: Job) -> Summary:
-    """A job that has not started counts as running."""
-    try:
-        return Summary.read(job.folder)
-    except (OSError, ValueError):
-        return Summary("running", job.settings.seed)
-
-
-def is_over(summary: Summary) -> bool:
-    """A job that failed is not: the signal that stopped its task may have ended its simulator."""
-    return summary.status in ("finished", "diverged")
+    return Summary.standing(job.folder, job.settings.seed)

@@ -3,17 +3,16 @@ whether more can still come."""
 
 import time
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
+from rlrun.analysis.diagnosis.rules import diagnosed
 from rlrun.errors import Refusal
 from rlrun.records.summary import Status, Summary
 from rlrun.settings import Job
-from rlrun.sweep import slurm_queue
-from rlrun.sweep.slurm_queue import Entry, SlurmError
-from rlrun.sweep.slurm_submission import Submission, is_over, standing
-from rlrun.sweep.workers import POLL_SECONDS, Listener, Stop
+from rlrun.sweep.slurm import queue
+from rlrun.sweep.slurm.queue import Entry, SlurmError
+from rlrun.sweep.slurm.submission import Submission, standing
+from rlrun.sweep.workers import POLL_SECONDS, Listener, Stop, give_up
 
 # The pause between two looks grows with the wait, because a cluster's controller is shared.
 PAUSE_SHARE, LONGEST_PAUSE_SECONDS = 0.05, 15.0
@@ -32,6 +31,7 @@ class Watch:
         self, submission: Submission, jobs: Sequence[Job], listener: Listener, stop: Stop
     ) -> None:
         self.submission, self.listener, self.stop = submission, listener, stop
+        self.jobs = jobs
         by_folder = {job.folder.resolve(): job for job in jobs}
         self.open = {  # the jobs that are not over, by task
             index: [by_folder[folder] for folder in folders]
@@ -52,9 +52,12 @@ class Watch:
             while time.monotonic() < until and bool(self.stop.signal) == self.cancelling:
                 time.sleep(POLL_SECONDS)
         self.submission.claim.unlink(missing_ok=True)
+        for job in self.jobs:  # it may have been read before its chunk ended and diagnosed it
+            if summary := self.summaries.get(job.folder):
+                self.summaries[job.folder] = diagnosed(job, summary, self.listener.note)
         for index, jobs in self.open.items():
             for job in jobs:
-                self.record(job, give_up(job, *self.verdict(index)))
+                self.record(job, give_up(job, self.listener, *self.verdict(index)))
         return self.summaries
 
     def look(self) -> bool:
@@ -62,7 +65,7 @@ class Watch:
         try:
             if self.stop.signal:
                 self.cancel()
-            entries = slurm_queue.entries(self.submission.name)
+            entries = queue.entries(self.submission.name)
             self.take_in(entries)
         except SlurmError as error:
             self.read_folders()
@@ -90,14 +93,14 @@ class Watch:
         if not self.cancelling:
             self.cancelling, self.began = True, time.monotonic()
             self.listener.note("Cancelling the Slurm job, whose tasks first save checkpoints.")
-        slurm_queue.run("scancel", f"--name={self.submission.name}")
+        queue.run("scancel", f"--name={self.submission.name}")
 
     def take_in(self, entries: dict[int, Entry]) -> None:
         for index, entry in entries.items():
             before, self.entries[index] = self.entries.get(index), entry
             if entry.is_hopeless and before == entry:  # twice, as a reason can be out of date
                 self.hopeless[index] = entry
-                slurm_queue.run("scancel", entry.id)
+                queue.run("scancel", entry.id)
             elif entry.state == "PENDING" and before and before.state != "PENDING":
                 self.listener.note(f"Slurm task {entry.id} is back in the queue, and will resume.")
             elif entry.state == "PENDING" and entry.reason != "None":
@@ -126,7 +129,7 @@ class Watch:
             for job in list(jobs):
                 if (summary := standing(job)).steps:
                     self.listener.progress(job.folder, summary.steps, summary.train_return_mean)
-                if is_over(summary):
+                if summary.is_over:  # not a failed one, which a requeued task tries again
                     jobs.remove(job)
                     self.record(job, summary)
 
@@ -154,18 +157,6 @@ class Watch:
             return "failed", f"{text} It left no log: can the node write in {log.parent}?"
         last = "".join(f", which ends: {line[:200]}" for line in _lines(log)[-1:])
         return "failed", f"{text} See {log}{last}"
-
-
-def give_up(job: Job, status: Status, error: str | None) -> Summary:
-    """Say in its summary why a job will get no further, unless it has ended by itself."""
-    summary = standing(job)
-    if summary.status in ("running", "interrupted"):
-        summary = replace(summary, status=status, error=error)
-        if status == "failed":  # an earlier evaluation is not the job's result
-            summary = replace(summary, eval_return_mean=None, eval_return_std=None)
-        with suppress(OSError):
-            summary.write(job.folder)
-    return summary
 
 
 def _lines(file: Path) -> list[str]:

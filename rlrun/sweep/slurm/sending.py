@@ -14,13 +14,13 @@ from submitit.core.utils import FailedJobError, FailedSubmissionError
 
 from rlrun.records.files import replacing
 from rlrun.records.summary import Summary
-from rlrun.sweep import slurm_queue
-from rlrun.sweep.slurm_queue import SlurmError
-from rlrun.sweep.slurm_settings import SlurmSettings
-from rlrun.sweep.slurm_submission import SETTINGS_FILE, Submission, standing
-from rlrun.sweep.slurm_task import ArrayTask
-from rlrun.sweep.slurm_watch import Watch, give_up
-from rlrun.sweep.workers import Listener, Stop
+from rlrun.sweep.slurm import queue
+from rlrun.sweep.slurm.queue import SlurmError
+from rlrun.sweep.slurm.settings import SlurmSettings
+from rlrun.sweep.slurm.submission import SETTINGS_FILE, Submission, standing
+from rlrun.sweep.slurm.task import ArrayTask
+from rlrun.sweep.slurm.watch import Watch
+from rlrun.sweep.workers import Listener, Stop, give_up
 from rlrun.training.chunk import Chunk
 
 # submitit and sbatch both read % in a path as a placeholder. So they are started inside the
@@ -40,8 +40,9 @@ def train_in_slurm(
         submission = _submit(chunks, settings, root, listener)
     except (SlurmError, OSError) as error:
         if stop.signal:  # Ctrl-C reaches sbatch too
-            return {job.folder: give_up(job, "interrupted", None) for job in jobs}
-        return {job.folder: give_up(job, "failed", f"not submitted: {error}") for job in jobs}
+            return {job.folder: give_up(job, listener, "interrupted") for job in jobs}
+        cause = f"not submitted: {error}"
+        return {job.folder: give_up(job, listener, "failed", cause) for job in jobs}
     return Watch(submission, jobs, listener, stop).until_over()
 
 
@@ -51,7 +52,7 @@ def _submit(
     (root / SETTINGS_FILE).parent.mkdir(exist_ok=True)
     with replacing(root / SETTINGS_FILE) as draft:
         draft.write_text(json.dumps(asdict(settings), indent=2) + "\n", encoding="utf-8")
-    count = min(len(chunks), settings.max_tasks, slurm_queue.largest_array())
+    count = min(len(chunks), settings.max_tasks, queue.largest_array())
     shares = [chunks[index::count] for index in range(count)]
     folders = [[job.folder for chunk in share for job in chunk.jobs] for share in shares]
     submission = Submission.create(root, folders)
@@ -75,7 +76,7 @@ def _submit(
         wckey=None,
     )
     try:
-        with slurm_queue.own_environment(), chdir(submission.folder):
+        with queue.own_environment(), chdir(submission.folder):
             first, *_ = executor.map_array(ArrayTask.run, tasks)
     except (FailedJobError, FailedSubmissionError) as error:
         submission.claim.unlink()  # if the array got through after all, it will not train

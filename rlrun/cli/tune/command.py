@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 
 from rlrun.errors import Refusal
 from rlrun.output import require_extra
+from rlrun.records.sweep import STUDY_FILE
 
 if TYPE_CHECKING:
-    from rlrun.cli.tune_space import Space
-    from rlrun.sweep.tuning import Request, Study
+    from rlrun.cli.tune.space import Space
+    from rlrun.sweep.tuning.study import Request, Study
 
 # name: (default, metavar, help)
 COUNTS = {
@@ -56,9 +57,9 @@ def main(arguments: list[str]) -> int:
 
     from rlrun.cli import files, folders, naming
     from rlrun.cli.composer import hydra_errors_as_refusals
-    from rlrun.cli.tune_space import Space
+    from rlrun.cli.tune.space import Space
     from rlrun.records.lock import locked
-    from rlrun.sweep.tuning import Request, Study
+    from rlrun.sweep.tuning.study import Request, Study
 
     config_dir = flags.get("config_dir")
     request = Request(
@@ -77,7 +78,7 @@ def main(arguments: list[str]) -> int:
             root = folders.make_root(space.composer, space.hydra_config, jobs[0], name)
         with locked(root):
             with folders.refusing_os_errors():
-                study = Study.create(root / folders.STUDY_FILE, request, space.configs())
+                study = Study.create(root / STUDY_FILE, request, space.configs())
             return _search(space, study, root)
 
 
@@ -85,10 +86,9 @@ def resume(root: Path, changes: Sequence[str]) -> int:
     require_extra("tune")
 
     from rlrun.cli.composer import hydra_errors_as_refusals
-    from rlrun.cli.folders import STUDY_FILE
-    from rlrun.cli.tune_space import Space
+    from rlrun.cli.tune.space import Space
     from rlrun.records.lock import locked
-    from rlrun.sweep.tuning import Study
+    from rlrun.sweep.tuning.study import Study
 
     if not (root / STUDY_FILE).is_file():
         raise Refusal(f"{root} is not a search's folder: it has no {STUDY_FILE}.")
@@ -108,7 +108,7 @@ def resume(root: Path, changes: Sequence[str]) -> int:
 
 
 def _search(space: "Space", study: "Study", root: Path) -> int:
-    from rlrun.cli.tune_closing import conduct  # imports torch, so only after the cheap checks
+    from rlrun.cli.tune.closing import conduct  # imports torch, so only after the cheap checks
 
     return conduct(space, study, root)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from rlrun.sweep.slurm_settings import SlurmSettings
+from rlrun.sweep.slurm.settings import SlurmSettings
 
 COMMANDS = ("sbatch", "squeue", "scancel", "scontrol", "srun")
 TIMEOUT_SECONDS = 60

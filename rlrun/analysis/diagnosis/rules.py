@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from rlrun.analysis.diagnosis_advice import Advice
-from rlrun.analysis.diagnosis_course import Course
+from rlrun.analysis.diagnosis.advice import Advice
+from rlrun.analysis.diagnosis.course import Course
 from rlrun.errors import Refusal
 from rlrun.records.summary import Diagnosis, Summary
 from rlrun.settings import Job
@@ -43,7 +43,7 @@ def diagnose(folder: Path, summary: Summary, config: Mapping[str, Any]) -> list[
 
 def diagnosed(job: Job, summary: Summary, note: Callable[[str], None]) -> Summary:
     """`summary` with its diagnoses, also on disk, once the job has finished or diverged."""
-    if summary.diagnoses or summary.status not in ("finished", "diverged"):
+    if summary.diagnoses or not summary.is_over:
         return summary
     try:
         if found := diagnose(job.folder, summary, job.config):

@@ -13,7 +13,7 @@ from rlrun.cli.composer import Composer
 from rlrun.cli.overrides import JOB_LIMIT, comma_hint, line_of, parse
 from rlrun.cli.planning import Plan, plan_each, refuse_missing_gpu
 from rlrun.cli.resolver import Resolved, refuse_unused
-from rlrun.cli.tune_axes import Axis, read_axis
+from rlrun.cli.tune.axes import Axis, read_axis
 from rlrun.errors import Refusal
 from rlrun.records.sweep import env_name
 

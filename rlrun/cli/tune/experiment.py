@@ -9,7 +9,7 @@ from rlrun.cli import files, schema
 from rlrun.cli.layers import SECTION_GROUPS
 from rlrun.cli.overrides import parse, quoted
 from rlrun.cli.resolver import Resolved, nested
-from rlrun.cli.tune_space import Space
+from rlrun.cli.tune.space import Space
 from rlrun.records.files import replacing
 
 NOT_OF_THE_RECIPE = ("seed", "workers")

@@ -1,0 +1,1 @@
+"""Names what went wrong in a run, and what to try instead."""

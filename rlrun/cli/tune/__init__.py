@@ -1,0 +1,1 @@
+"""`rlrun tune`: from overrides to a search space, through the trials, to the winner's file."""
