@@ -13,6 +13,9 @@ from gymnasium import spaces
 from rlrun.envs.interface import Task
 from rlrun.envs.make import inspect_task, make_env
 from rlrun.envs.spaces import action_decoder, obs_flattener
+from rlrun.errors import Refusal
+from rlrun.records.checkpoint import BEST, LATEST
+from rlrun.records.summary import Summary
 from rlrun.settings import RunSettings
 from rlrun.training.checkpoints import load_learner
 from rlrun.training.learner import Learner
@@ -29,6 +32,12 @@ class Policy:
 
     @classmethod
     def load(cls, folder: Path, settings: RunSettings, best: bool) -> Self:
+        is_saved = (folder / (BEST if best else LATEST)).is_file()
+        if not is_saved and Summary.standing(folder, settings.seed).status == "diverged":
+            raise Refusal(
+                f"{folder} diverged before it saved {'a best' if best else 'its latest'} policy, "
+                "and would do so again if resumed. See why with rlrun report."
+            )
         # Weights are always float32, and bfloat16 products would not carry over to an export.
         settings = replace(settings, precision="fp32")
         task = inspect_task(settings.env)

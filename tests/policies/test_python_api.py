@@ -191,3 +191,9 @@ def test_importing_is_lazy_and_reading_curves_needs_no_torch(run):
         "assert not {'torch', 'gymnasium', 'hydra'} & set(sys.modules)\n"
     )
     subprocess.run([sys.executable, "-c", program, run.folder], check=True)
+
+
+def test_a_run_that_diverged_unsaved_is_not_sent_to_resume(tmp_path):
+    run = rlrun.train(*overrides(tmp_path, "a2c", "optimizer=sgd", "optimizer.lr=1e30"))
+    with pytest.raises(rlrun.Refusal, match="diverged before it saved its latest policy"):
+        rlrun.load_policy(run)

@@ -95,6 +95,7 @@ def test_a_fractional_range_is_sampled_on_its_steps(composer):
         ("algo=a2c,dqn network=mlp,shared", "dqn cannot use a shared network"),
         ("optimizer=adam,adan", "no such optimizer"),
         (f"{LR} hydra/launcher=basic", "does not take hydra/launcher"),
+        (f"{LR} trials=4", "Write --trials 4"),
         (f"{LR} --trials 0", "trials=0 is not allowed"),
         (f"{LR} --seeds many", "seeds=many is not allowed"),
         (f"{LR} --trials 5000", "limit of 10,000"),

@@ -53,6 +53,9 @@ def main(arguments: list[str]) -> int:
     if folder := flags.pop("resume", None):
         changes = [f"{name}={value}" for name, value in flags.items()]
         return resume(Path(folder).expanduser(), [*changes, *lines])
+    for name, _, value in (line.partition("=") for line in lines):
+        if name in (*COUNTS, "sampler"):
+            raise Refusal(f"{name} is an option of the search, not a key. Write --{name} {value}.")
     require_extra("tune")
 
     from rlrun.cli import files, folders, naming
