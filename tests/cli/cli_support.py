@@ -1,6 +1,7 @@
 """The command line's steps, in process, and a small config folder with known values."""
 
 import shlex
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -44,11 +45,21 @@ def write_files(folder: Path, files: dict[str, str]) -> Path:
     return folder
 
 
+_built_in = cache(Composer)
+
+
+def _composer(typed, config_dir: Path | None) -> Composer:
+    """Reading the files takes most of a test's time, and the built-in ones never change."""
+    if config_dir or any(override.is_hydra_override() for override in typed):
+        return Composer(typed, config_dir and str(config_dir))
+    return _built_in()
+
+
 def resolve(line: str, config_dir: Path | None = None) -> Resolved:
     typed = [parse(word) for word in shlex.split(line)]
     with hydra_errors_as_refusals():
         refuse_sweeps(typed)
-        job = Composer(typed, config_dir and str(config_dir)).resolver.resolve(typed)
+        job = _composer(typed, config_dir).resolver.resolve(typed)
     refuse_unused([job])
     return job
 
@@ -57,7 +68,7 @@ def plan(line: str, config_dir: Path | None = None) -> list[Plan]:
     """The jobs of `rlrun -m LINE`."""
     typed = [parse(word) for word in shlex.split(line)]
     with hydra_errors_as_refusals():
-        composer = Composer(typed, config_dir and str(config_dir))
+        composer = _composer(typed, config_dir)
         swept = [override for override in typed if override.is_sweep_override()]
         return plan_jobs(composer.resolver, expand(typed, composer), swept)
 

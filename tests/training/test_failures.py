@@ -12,6 +12,7 @@ from interruptions import train_until
 from kills import results
 from support import FUSED, plan, quick
 
+from rlrun import api
 from rlrun.errors import Refusal
 from rlrun.records import checkpoint
 from rlrun.records.checkpoint import LATEST, Checkpoint
@@ -101,7 +102,7 @@ def test_a_checkpoint_that_cannot_be_written_leaves_the_last_one(tmp_path, monke
 
 def test_a_real_write_error_gives_one_line_and_the_run_can_go_on(rlrun, tmp_path):
     line = [*quick("dqn"), "algo.buffer_size=1e5", "algo.warmup_steps=1e5", "log.every_steps=1e5"]
-    assert rlrun(*line, "hydra.run.dir=run").returncode == 0
+    assert api.train(*line, f"hydra.run.dir={tmp_path / 'run'}").summary.status == "finished"
     before = (tmp_path / "run" / LATEST).read_bytes()
     limit = len(before) + 50_000
     result = subprocess.run(

@@ -13,7 +13,7 @@ from kills import results, torture
 from safetensors.numpy import save_file
 from support import FUSED, episodes, plan, quick, scalars, where_used
 
-from rlrun import load_policy, read_curves
+from rlrun import load_policy, read_curves, train, train_sweep
 from rlrun.cli import resume
 from rlrun.errors import Refusal
 from rlrun.records import checkpoint
@@ -154,14 +154,14 @@ def test_a_sweep_of_format_1_opens_and_trains_on(rlrun, tmp_path):
     for run, (summary, rows, curves) in before.items():
         assert Summary.read(run).steps >= 1500 > summary.steps
         assert episodes(run)[: len(rows)] == rows
+        longer = read_curves(run)
         for tag, curve in curves.items():
-            assert list(read_curves(run)[tag].values[: len(curve.values)]) == list(curve.values)
+            assert list(longer[tag].values[: len(curve.values)]) == list(curve.values)
 
 
-def test_an_extended_run_equals_a_longer_one_and_keeps_its_config(rlrun, resumed, tmp_path):
-    line = [*quick("ppo"), "hydra.run.dir=run"]
-    assert rlrun(*line).returncode == 0
+def test_an_extended_run_equals_a_longer_one_and_keeps_its_config(resumed, tmp_path):
     run = tmp_path / "run"
+    assert train(*quick("ppo"), f"hydra.run.dir={run}").summary.status == "finished"
     config = snapshot(run / ".hydra")
     assert resumed(run, "total_steps=1.92e2") == 0
     train_until(tmp_path, [plan(*quick("ppo"), "total_steps=192")])
@@ -175,11 +175,10 @@ def test_an_extended_run_equals_a_longer_one_and_keeps_its_config(rlrun, resumed
     assert snapshot(run) == finished
 
 
-def test_a_sweep_skips_finished_jobs_and_restarts_those_without_a_checkpoint(
-    rlrun, resumed, tmp_path
-):
-    assert rlrun("-m", *quick("a2c"), "seed=range(5)", "hydra.sweep.dir=sweep").returncode == 0
+def test_a_sweep_skips_finished_jobs_and_restarts_those_without_a_checkpoint(resumed, tmp_path):
     sweep = tmp_path / "sweep"
+    runs = train_sweep(*quick("a2c"), "seed=range(5)", f"hydra.sweep.dir={sweep}").runs
+    assert [run.summary.status for run in runs] == ["finished"] * 5
     expected, untouched = results(sweep), snapshot(sweep / "seed=0")
     shutil.rmtree(sweep / "seed=1" / LATEST.parent)
     replace(Summary.read(sweep / "seed=1"), status="running").write(sweep / "seed=1")
