@@ -22,6 +22,6 @@ njit = numba.njit
 def bind(function: Any, *arrays: np.ndarray, integers: int = 0) -> Callable[..., Any]:
     """`function` with its first arguments fixed, and some integers to follow. It is compiled now,
     not while training is timed, and its calls skip numba's look at each argument's type."""
-    if not numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+    if not numba.config.DISABLE_JIT:
         function = function.compile((*map(numba.typeof, arrays), *[numba.int64] * integers))
     return partial(function, *arrays)

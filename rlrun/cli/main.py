@@ -69,6 +69,8 @@ def main() -> int:
         return 2
     except KeyboardInterrupt:
         return 130
+    finally:
+        gc.freeze()  # so that the exit need not look through all of torch
 
 
 def tune_process() -> None:
@@ -85,6 +87,7 @@ def dispatch(arguments: list[str]) -> int:
     first = arguments[0] if arguments else ""
     if first in COMMANDS:
         module, _ = COMMANDS[first]
+        gc.set_threshold(100_000)  # imports make many objects and no garbage
         return import_module(module).main(arguments[1:])
     if first == "help" or {"-h", "--help"} & set(arguments):
         lines = [f"  {name:<9}{text}" for name, (_, text) in COMMANDS.items()]

@@ -79,7 +79,7 @@ def _build(entries: Mapping[str, nn.Module], should_stop: Callable[[], bool]) ->
     process gives up when its standard input closes, as it also does if this one is killed."""
     with tempfile.TemporaryFile() as log:
         with subprocess.Popen(
-            [sys.executable, "-m", "rlrun.engine.build", str(torch.get_num_threads())],
+            [sys.executable, "-P", "-m", "rlrun.engine.build", str(torch.get_num_threads())],
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,

@@ -5,6 +5,7 @@ checkpoints go on using the originals, so nothing outside this file knows about 
 """
 
 import copy
+import gc
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 
@@ -12,6 +13,7 @@ import torch
 from torch import Tensor
 
 from rlrun.engine.runner import Call, Entry, Rows, Runner
+from rlrun.errors import first_line
 
 WARMUP_CALLS = 3  # libraries set themselves up in their first calls, which a capture forbids
 
@@ -23,11 +25,11 @@ def has_gpu() -> bool:
 
 class OnDevice(Runner):
     def __init__(self, entries: Mapping[str, Entry], device: str) -> None:
-        self.is_cuda = torch.device(device).type == "cuda"
-        self.buffers = list({id(b): b for e in entries.values() for b in e.buffers()}.values())
+        self.device, self.is_cuda = device, torch.device(device).type == "cuda"
+        buffers = {id(b): b for entry in entries.values() for b in entry.buffers()}
         self.twins = {
-            id(b): b.detach().to(device, copy=True).requires_grad_(b.requires_grad)
-            for b in self.buffers
+            key: buffer.detach().to(device, copy=True).requires_grad_(buffer.requires_grad)
+            for key, buffer in buffers.items()
         }
         copies = copy.deepcopy(dict(entries), dict(self.twins))  # the memo puts the twins in
         self.exchanges = {n: _Exchange(self, entry, copies[n]) for n, entry in entries.items()}
@@ -36,17 +38,22 @@ class OnDevice(Runner):
             torch.backends.cudnn.deterministic = True
             torch.backends.cudnn.allow_tf32 = False
 
+    def try_out(self) -> None:
+        """Raises if the device cannot run some entry. Like `capture`, it learns, so the buffers
+        must then be uploaded again."""
+        for call in self.calls.values():
+            call()
+
     def capture(self, note: Callable[[str], None]) -> None:
         """From now on each call is one launch, its transfers included."""
+        gc.collect()  # freeing an earlier graph in the middle of a capture would spoil it
         try:
             graphs = {name: _graph_of(each.on_device) for name, each in self.exchanges.items()}
         except RuntimeError as error:  # such as a user's network that waits for the device
-            reason = str(error).partition("\n")[0]
-            note(f"Running on the eager engine, as capturing failed: {reason}")
+            note(f"Running on the eager engine, as capturing failed: {first_line(error)}")
         else:
             self.calls = {n: partial(self.exchanges[n].around, run) for n, run in graphs.items()}
             self.engine = "compiled"
-        self.upload(self.buffers)  # undoes what the warm-up learnt
 
     def upload(self, buffers: Iterable[Tensor], rows: Rows | None = None) -> None:
         index = rows and torch.from_numpy(rows())
@@ -95,10 +102,10 @@ class _Exchange:
 def _graph_of(run: Call) -> Call:
     stream = torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(stream):
+    with torch.cuda.stream(stream):  # also leaves the stream after a capture that fails
         for _ in range(WARMUP_CALLS):
             run()
-    stream.synchronize()
-    with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=stream):
-        run()
+        stream.synchronize()
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=stream):
+            run()
     return graph.replay

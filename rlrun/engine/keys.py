@@ -2,10 +2,12 @@
 
 import hashlib
 import inspect
+import pickle
 import platform
 import sys
 import sysconfig
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -67,9 +69,18 @@ def _user_source(classes: Iterable[type]) -> list[tuple[str, str]]:
 
 
 def _constants(module: ModuleType) -> str:
-    """Plain values that it may have imported or computed, which its own source does not show."""
-    plain = (int, float, str, tuple, list, dict)
-    return repr([(k, v) for k, v in vars(module).items() if type(v) in plain and k[:2] != "__"])
+    """Values that it may have imported or computed, which its own source does not show."""
+    digest = hashlib.sha256()
+    for name, value in vars(module).items():
+        if not name.startswith("__"):
+            with suppress(Exception):  # modules, open files and the like hold no setting
+                digest.update(pickle.dumps((name, _content(value))))
+    return digest.hexdigest()
+
+
+def _content(value: object) -> object:
+    """A pickled tensor would hold its address."""
+    return value.tolist() if isinstance(value, Tensor) else value
 
 
 def _is_users(module: ModuleType | None) -> bool:

@@ -27,6 +27,7 @@ class Runner:
     """`calls` runs each entry, by name."""
 
     engine: Engine = "eager"
+    device = "cpu"
 
     def __init__(self, entries: Mapping[str, Entry]) -> None:
         self.calls: dict[str, Call] = {name: entry.forward for name, entry in entries.items()}

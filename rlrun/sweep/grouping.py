@@ -103,8 +103,9 @@ def regroup(
             device = chunk.device
             if checkpoint := saved.get(job.folder):
                 place, position = Place(**checkpoint.header["place"]), checkpoint.header["position"]
-                if job.settings.device == "auto" and checkpoint.header.get("device") != "cuda":
-                    device = "cpu"
+                if job.settings.device == "auto":
+                    stays = checkpoint.header.get("device") == "cuda"
+                    device = "cuda" if stays and (device == "cuda" or has_gpu()) else "cpu"
             kind = repr((job.settings.structure(), replace(place, slot=0), position, device))
             key = (kind, taken[kind, place.slot])
             taken[kind, place.slot] += 1

@@ -15,7 +15,7 @@ from rlrun.engine.keys import graph_key
 from rlrun.engine.runner import Engine, Runner
 from rlrun.envs.interface import Task
 from rlrun.envs.make import make_envs
-from rlrun.errors import Refusal
+from rlrun.errors import Refusal, first_line
 from rlrun.settings import RunSettings
 from rlrun.training.asynchronous import AsyncRoutine
 from rlrun.training.chunk import Chunk
@@ -82,13 +82,21 @@ def start_routine(
 def runner_for(
     chunk: Chunk, routine: Routine, note: Callable[[str], None], should_stop: Callable[[], bool]
 ) -> Runner:
-    """The chunk's engine on the chunk's device; the eager one if compiling fails."""
+    """The chunk's engine on the chunk's device. What `auto` chose may give way to the CPU, and
+    compiling to the eager engine."""
     entries, settings = routine.entries(), chunk.jobs[0].settings
     if chunk.device != "cpu":
-        on_device = OnDevice(entries, chunk.device)
-        if chunk.engine == "compiled":
-            on_device.capture(note)
-        return on_device
+        try:
+            (on_device := OnDevice(entries, chunk.device)).try_out()
+        except Exception as error:  # an old driver, too little memory, or a user's module
+            if settings.device != "auto":
+                raise
+            note(f"Running on the CPU, as the GPU failed: {first_line(error)}")
+        else:
+            if chunk.engine == "compiled":
+                on_device.capture(note)
+            on_device.upload(routine.learner.learnt())
+            return on_device
     if chunk.engine == "eager":
         return Runner(entries)
     singles = entries

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from time import perf_counter
+from typing import cast
 
 import numpy as np
 import torch
@@ -14,7 +15,7 @@ from rlrun.records.checkpoint import LATEST, Checkpoint
 from rlrun.records.summary import Status, Summary
 from rlrun.training import checkpoints
 from rlrun.training.assembly import start_routine, start_workers
-from rlrun.training.chunk import Chunk
+from rlrun.training.chunk import Chunk, Device
 from rlrun.training.evaluation import Evaluation
 from rlrun.training.faults import Fault, bad_weights, find_fault, raised, unexpected
 from rlrun.training.member import Member
@@ -72,7 +73,8 @@ class Loop:
         self.routine, engine = start_routine(
             self.chunk, self.observer.note, self.observer.should_stop
         )
-        self.chunk, device = replace(self.chunk, engine=engine), self.chunk.device
+        device = self.routine.runner.device
+        self.chunk = replace(self.chunk, engine=engine, device=cast(Device, device))
         stack.callback(self.routine.close)
         stack.callback(self.evaluation.close)
         for slot, member in self.members.items():
@@ -88,7 +90,8 @@ class Loop:
                     text = f"{self.chunk.task.id} cannot resume mid-episode, so a new one starts."
                     self.observer.note(text)
                     member.writer.log(text)
-        self.routine.upload()
+        if saved:
+            self.routine.upload()
         start_workers(self.routine, self.chunk)
         self.started, self.origin = True, perf_counter()
         self.next_flush = self.origin + FLUSH_SECONDS

@@ -82,6 +82,18 @@ def test_no_entry_touches_the_cpu_or_reads_a_value(case):
             exchange.forward()
 
 
+@pytest.mark.parametrize(("device", "status"), [("auto", "finished"), ("cuda", "failed")])
+def test_only_auto_gives_up_a_gpu_that_fails(device, status, tmp_path):
+    chunk = replace(chunk_of([plan(*quick("dqn"), f"device={device}")], [tmp_path]), device="meta")
+    (summary,) = loop.train(chunk, observer := StopsAt(np.inf))
+    assert summary.status == status
+    if device == "auto":
+        assert summary.device == "cpu"
+        assert [note.partition(":")[0] for note in observer.notes] == [
+            "Running on the CPU, as the GPU failed"
+        ]
+
+
 def test_a3c_is_refused_on_a_gpu():
     with pytest.raises(Refusal, match="Use device=cpu, or algo=a2c"):
         plan(*quick("a3c"), "device=cuda")

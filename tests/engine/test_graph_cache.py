@@ -1,12 +1,16 @@
+import copy
 import importlib
 import os
+import re
 import signal
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from types import SimpleNamespace
 
+import numpy as np
 import psutil
 import pytest
 import torch
@@ -50,7 +54,7 @@ def own_cache(tmp_path, monkeypatch):
 @pytest.fixture
 def users_entry(tmp_path, monkeypatch, request):
     """A user's class that adds the given number, which a second module of theirs holds."""
-    name = request.node.name
+    name = re.sub(r"\W", "_", request.node.name)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
@@ -125,6 +129,27 @@ def test_a_program_repeats_every_kind_of_step_on_each_living_members_rows():
     actual.rows[0, 0] = 20
     with pytest.raises(RuntimeError, match="out of bounds"):
         runner.calls["e"]()
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        (True, False),
+        (None, 0),
+        (np.float32(1), np.float32(2)),
+        (np.zeros(2000), np.eye(1, 2000, 1000)[0]),
+        (torch.zeros(2), torch.ones(2)),
+        (SimpleNamespace(depth=1), SimpleNamespace(depth=2)),
+    ],
+)
+def test_any_value_that_a_users_module_imports_is_part_of_the_key(users_entry, values):
+    entry_class = users_entry(1)
+
+    def key(value):
+        sys.modules[entry_class.__module__].SETTING = value
+        return graph_key("e", entry_class(), "", [entry_class])
+
+    assert key(values[0]) == key(copy.deepcopy(values[0])) != key(values[1])
 
 
 def test_the_least_recently_used_graphs_make_room(own_cache, tmp_path):

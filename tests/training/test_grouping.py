@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 from support import plan
 
+from rlrun.records.checkpoint import Checkpoint
 from rlrun.settings import Job
 from rlrun.sweep import grouping
 
@@ -67,3 +68,14 @@ def test_auto_takes_a_gpu_for_large_networks_and_wide_sweeps(line, jobs, shape):
     one = plan("preset=null", *line.split())
     made = grouping.make_chunks([Job(one.settings, {}, Path())] * jobs, [one.task] * jobs, gpu=True)
     assert {(chunk.device, chunk.width) for chunk in made} == {shape}
+
+
+@pytest.mark.parametrize(
+    ("was", "gpu", "device"), [("cuda", True, "cuda"), ("cuda", False, "cpu"), (None, True, "cpu")]
+)
+@pytest.mark.parametrize("chosen", ["algo=ppo", "algo=sac network.hidden=[1024,1024]"])
+def test_under_auto_a_resumed_job_keeps_its_device_if_it_can(chosen, was, gpu, device, monkeypatch):
+    monkeypatch.setattr(grouping, "has_gpu", lambda: gpu)
+    place = {"width": 1, "slot": 0, "engine": "eager", "threads": 1}
+    saved = {Path("0"): Checkpoint(Path(), {"place": place, "position": {}, "device": was})}
+    assert [chunk.device for chunk in grouping.regroup(chunks(chosen), saved, saved)] == [device]
