@@ -59,7 +59,7 @@ def pick_engine(jobs: int, width: int, cost: Cost, settings: RunSettings, device
     in_turn = math.ceil(jobs / width / TYPICAL_CORES)
     arithmetic = width * cost.arithmetic_seconds * (1 - COMPILED_SHARE)
     saved = in_turn * (cost.overhead_seconds + arithmetic)
-    return "compiled" if saved > cost.compile_seconds and find_compiler() else "eager"
+    return "compiled" if saved > cost.compile_seconds else "eager"
 
 
 def make_chunks(
@@ -84,6 +84,8 @@ def make_chunks(
         threaded = cost.is_heavy and not cost.has_processes
         threads = max(1, cores // side_by_side) if threaded else 1
         shape = Chunk((), task, width, engine, threads, device=device)
+        if (settings.engine, engine, device) == ("auto", "compiled", "cpu") and not find_compiler():
+            shape = replace(shape, engine="eager", lacks_compiler=True)
         chunks += [replace(shape, jobs=members[i : i + width]) for i in range(0, len(group), width)]
     return chunks
 
@@ -110,7 +112,7 @@ def regroup(
             key = (kind, taken[kind, place.slot])
             taken[kind, place.slot] += 1
             empty = Chunk((), chunk.task, place.width, place.engine, place.threads, device=device)
-            joined = regrouped.get(key, empty)
+            joined = regrouped.get(key, replace(empty, lacks_compiler=chunk.lacks_compiler))
             jobs, slots = (*joined.jobs, job), (*joined.slots, place.slot)
             regrouped[key] = replace(joined, jobs=jobs, slots=slots)
     return list(regrouped.values())

@@ -98,6 +98,8 @@ def runner_for(
             on_device.upload(routine.learner.learnt())
             return on_device
     if chunk.engine == "eager":
+        if chunk.lacks_compiler:
+            note("Running on the eager engine. With a C++ compiler, this would train faster.")
         return Runner(entries)
     singles = entries
     if chunk.width > 1:

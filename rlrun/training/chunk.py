@@ -23,6 +23,7 @@ class Chunk:
     slots: tuple[int, ...] = ()  # of each job; by default the first ones
     pause_at: float = math.inf  # steps at which a member is evaluated, saved and interrupted
     device: Device = "cpu"
+    lacks_compiler: bool = False  # `engine=auto` would have compiled with one
 
     def by_slot(self) -> dict[int, Job]:
         return dict(zip(self.slots or range(len(self.jobs)), self.jobs, strict=True))

@@ -28,6 +28,7 @@ from rlrun.engine.tracing import trace
 from rlrun.records.summary import Summary
 from rlrun.settings import Job
 from rlrun.sweep.grouping import make_chunks
+from rlrun.training.assembly import build_routine, runner_for
 from rlrun.training.entries import take
 
 needs_compiler = pytest.mark.skipif(not find_compiler(), reason="needs a C++ compiler")
@@ -216,6 +217,17 @@ def test_auto_compiles_only_what_repays_it(monkeypatch):
     assert (engine(1e3), engine(1e7)) == ("eager", "compiled")
     monkeypatch.setenv("CXX", "no-such-compiler")
     assert engine(1e7) == "eager"
+
+
+@pytest.mark.parametrize(("steps", "lines"), [(1e3, 0), (1e7, 1)])
+def test_auto_says_where_a_compiler_would_have_paid(monkeypatch, steps, lines):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    job = plan(*quick("a2c"), "engine=auto", f"total_steps={steps}")
+    (chunk,) = make_chunks([Job(job.settings, {}, None)], [job.task])
+    notes = []
+    runner = runner_for(chunk, build_routine([job.settings], job.task), notes.append, lambda: False)
+    assert runner.engine == "eager"
+    assert ["C++ compiler" in note for note in notes] == [True] * lines
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])

@@ -66,9 +66,9 @@ class Packer:
 
         batch = min(request.batch, request.trials) * request.seeds
         whole = max(request.trials / self.structures, 1) * request.step_share * request.seeds
-        return replace(
-            in_sweep(count), engine=in_sweep(whole).engine, threads=in_sweep(batch).threads
-        )
+        search = in_sweep(whole)
+        shape = replace(in_sweep(count), engine=search.engine, lacks_compiler=search.lacks_compiler)
+        return replace(shape, threads=in_sweep(batch).threads)
 
 
 def _moved(saved: Checkpoint, width: int, slot: int) -> Checkpoint:
