@@ -13,7 +13,7 @@ EXTRAS = {
     "onnx": ("onnx", "onnxruntime", "onnxscript"),
     "slurm": ("submitit",),
     "tune": ("optuna",),
-    "video": ("imageio_ffmpeg", "pygame"),
+    "video": ("pygame", "imageio_ffmpeg"),
 }
 
 
@@ -22,7 +22,7 @@ def require_extra(extra: str) -> None:
         if find_spec(module) is None:
             raise Refusal(
                 f"This needs {module}, which is not installed."
-                f' In the rlrun clone, run: pip install ".[{extra}]"'
+                f' In the rlrun clone, run: pip install -e ".[{extra}]"'
             )
 
 

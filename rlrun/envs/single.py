@@ -68,7 +68,7 @@ def _why_not_made(
             if missing and str(spec.entry_point).startswith(f"gymnasium.envs.{extra}"):
                 return (
                     f"{spec.id} needs {library}, which is not installed. "
-                    f'In the rlrun clone, run: pip install ".[{extra}]"'
+                    f'In the rlrun clone, run: pip install -e ".[{extra}]"'
                 )
         if (newest := newest_id(spec.id)) != spec.id:
             return f"{spec.id} is out of date and cannot be loaded. Use env.id={newest}."

@@ -185,8 +185,8 @@ for env_id in ("CartPole-v1", "LunarLander-v3", "Hopper-v5", "CartPol-v1"):
 print(sorted({"numba", "torch", "hydra"} & set(sys.modules)))
 """
     box2d, mujoco, _, loaded = run_python(script, tmp_path).stdout.splitlines()
-    assert box2d.startswith("Refusal") and 'pip install ".[box2d]"' in box2d
-    assert mujoco.startswith("Refusal") and 'pip install ".[mujoco]"' in mujoco
+    assert box2d.startswith("Refusal") and 'pip install -e ".[box2d]"' in box2d
+    assert mujoco.startswith("Refusal") and 'pip install -e ".[mujoco]"' in mujoco
     assert loaded == "[]"
 
 

@@ -166,7 +166,7 @@ def test_refusals_leave_files_alone(run, tmp_path, monkeypatch, capsys):
         (["bare"], "no checkpoint"),
         (["blind"], "neither of the render modes"),
         (["floats"], "must return uint8"),
-        (["import"], r'pip install "\.\[video\]"'),
+        (["import"], r'pip install -e "\.\[video\]"'),
         ([run, "--out", "mine.html"], "did not write it"),
         ([run, "--out", run / "summary.json"], "must end in .html"),
         ([run, "--seed", "-1"], "--seed"),

@@ -204,5 +204,5 @@ def test_pygame_draws_without_a_display(rlrun, pendulum, tmp_path):
 
 def test_a_missing_extra_names_its_install_command(evaluate, dial, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "imageio_ffmpeg", None)
-    with pytest.raises(Refusal, match=r'pip install "\.\[video\]"'):
+    with pytest.raises(Refusal, match=r'pip install -e "\.\[video\]"'):
         evaluate(dial, "--video", tmp_path / "a.gif")

@@ -117,5 +117,5 @@ def test_a_policy_that_cannot_be_traced_is_refused_quietly(stacked, tmp_path, ca
 
 def test_a_missing_extra_names_its_install_command(stacked, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxscript", None)
-    with pytest.raises(Refusal, match=r'pip install "\.\[onnx\]"'):
+    with pytest.raises(Refusal, match=r'pip install -e "\.\[onnx\]"'):
         dispatch(["export", str(stacked.folder), "--out", str(tmp_path / "policy.onnx")])
