@@ -3,6 +3,7 @@
 python benchmarks/reports.py SWEEP
 """
 
+import argparse
 import resource
 import shutil
 import subprocess
@@ -77,4 +78,6 @@ def main(source: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sweep", type=Path, help="the folder of a finished sweep")
+    main(parser.parse_args().sweep)

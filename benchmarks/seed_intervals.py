@@ -3,6 +3,8 @@
 python benchmarks/seed_intervals.py
 """
 
+import argparse
+
 import numpy as np
 
 from rlrun.analysis.ranking import Outcome, by_env, rank
@@ -54,4 +56,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    argparse.ArgumentParser(description=__doc__).parse_args()
     main()
