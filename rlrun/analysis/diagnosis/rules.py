@@ -265,8 +265,12 @@ class Examination:
             return None
         # Training returns also rise as exploration fades, while the policy that is evaluated stays.
         scores = self.series.get("return/eval")
-        if scores and scores.means.argmax() < len(scores.means) - 1 and not self.advice.is_low:
-            return None
+        if scores and not self.advice.is_low:
+            # A lone evaluation has no trend, but equal returns in all its episodes show a ceiling.
+            at_ceiling = self.summary.eval_return_std == 0 and self.config["eval"]["episodes"] > 1
+            later = len(scores.means) - 1
+            if scores.means.argmax() < later or (at_ceiling and not later):
+                return None
         return Diagnosis(
             "still improving",
             f"The mean return rose from {_n(before.mean)} before step {before.step:,} to "
