@@ -264,3 +264,13 @@ def test_a_diagnosis_that_cannot_be_saved_does_not_fail_the_job(write):
 def test_diagnosis_imports_no_torch():
     code = "import sys, rlrun.analysis.diagnosis.rules; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize(("spread", "expected"), [(0.0, []), (9.0, ["still improving"])])
+def test_a_lone_evaluation_at_the_ceiling_is_not_still_improving(write, spread, expected):
+    job, summary = write(RISES, eval_return_std=spread)
+    marks = {name: ((job.folder / name).stat().st_size, 0) for name in (EPISODES_FILE, EVENTS_FILE)}
+    writer = RunWriter(job, marks)
+    writer.point(STEPS, {"return/eval": 500.0})
+    writer.close()
+    assert names(diagnose(job.folder, summary, job.config)) == expected
