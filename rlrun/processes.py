@@ -12,6 +12,8 @@ from typing import Any
 
 # Forked children need not import torch again. Elsewhere, forking is unsafe or absent.
 CONTEXT: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+# Those that ask a run to save and stop. Windows has no SIGHUP.
+STOP_SIGNALS = [s for s in signal.Signals if s.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
 def training_context() -> Any:
@@ -30,7 +32,7 @@ def available_cores() -> int:
 
 def leave_signals_to_parent() -> None:
     """A terminal or a scheduler signals the whole group, but it is the parent that decides."""
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
 
 

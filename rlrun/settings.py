@@ -111,7 +111,7 @@ class SolvedSettings:
 
 @dataclass(frozen=True)
 class EvalSettings:
-    episodes: Count
+    episodes: Annotated[int, Range(0, 10**6)]
     every_steps: Count | None
     max_episode_steps: Count
 

@@ -14,9 +14,9 @@ from rlrun.cli.overrides import parse
 from rlrun.cli.planning import plan_jobs
 from rlrun.registry import TRAINERS
 from rlrun.settings import Job
-from rlrun.training.assembly import start_routine, start_workers
 from rlrun.training.chunk import Chunk
 from rlrun.training.loop import train
+from rlrun.training.starting import start_routine, start_workers
 
 # A3C's workers race with one another, so it is neither fused nor reproducible.
 FUSED = [algo for algo in TRAINERS if algo != "a3c"]

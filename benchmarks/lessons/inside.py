@@ -8,9 +8,9 @@ from rlrun.cli.composer import Composer
 from rlrun.cli.overrides import expand, parse
 from rlrun.cli.planning import plan_jobs
 from rlrun.settings import Job
-from rlrun.training.assembly import start_routine
 from rlrun.training.chunk import Chunk
 from rlrun.training.routines import Routine
+from rlrun.training.starting import start_routine
 
 
 @contextmanager

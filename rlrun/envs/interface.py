@@ -21,6 +21,9 @@ class Task:
     max_episode_steps: int | None
     reward_threshold: float | None
     has_kernel: bool  # stepped by a numba kernel, so a step costs next to nothing
+    # Made of Gymnasium's and rlrun's own code alone, whose copies are known to share no state.
+    is_stock: bool = True
+    one_at_a_time: bool = False  # two jobs cannot have a copy open at once, on one machine
 
     @property
     def obs_size(self) -> int:

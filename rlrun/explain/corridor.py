@@ -18,10 +18,10 @@ from rlrun.explain.steps import Step, appraise, judge, rounded, tap
 from rlrun.models.distributions import Categorical
 from rlrun.records.curves import Curves
 from rlrun.settings import Job, RunSettings
-from rlrun.training.assembly import start_routine
 from rlrun.training.chunk import Chunk
 from rlrun.training.learner import Learner
 from rlrun.training.routines import Routine
+from rlrun.training.starting import start_routine
 
 # The replay ends with the round that passes any of these, which bound its time and the page's size.
 MAX_SHOWN_STEPS, MAX_ENV_STEPS, MAX_UPDATES = 20_000, 500_000, 4_000

@@ -14,12 +14,12 @@ from rlrun.engine.builders import Stopped
 from rlrun.records.checkpoint import LATEST, Checkpoint
 from rlrun.records.summary import Status, Summary
 from rlrun.training import checkpoints
-from rlrun.training.assembly import start_routine, start_workers
 from rlrun.training.chunk import Chunk, Device
 from rlrun.training.evaluation import Evaluation
 from rlrun.training.faults import Fault, bad_weights, find_fault, raised, unexpected
 from rlrun.training.member import Member
 from rlrun.training.observer import Observer
+from rlrun.training.starting import start_routine, start_workers
 
 POLL_SECONDS = 0.1
 FLUSH_SECONDS = 3.0

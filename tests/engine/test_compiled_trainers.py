@@ -10,8 +10,8 @@ from support import FUSED, chunk_of, plan, quick, started, where_used
 
 from rlrun.engine.compiler import find_compiler
 from rlrun.registry import TRAINERS
-from rlrun.training import assembly
-from rlrun.training.assembly import start_routine
+from rlrun.training import engines
+from rlrun.training.starting import start_routine
 
 pytestmark = pytest.mark.skipif(not find_compiler(), reason="needs a C++ compiler")
 
@@ -96,7 +96,7 @@ class TestEachAlgorithm:
     def test_every_other_setting_changes_the_key(self, algo, monkeypatch):
         def keys(*changes):
             asked = []
-            monkeypatch.setattr(assembly, "build_missing", lambda keys, *_: asked.extend(keys))
+            monkeypatch.setattr(engines, "build_missing", lambda keys, *_: asked.extend(keys))
             start_routine(chunk_of([plan(*overrides(algo, "compiled"), *changes)]), print)
             return set(asked)
 

@@ -19,7 +19,8 @@ from rlrun.engine.cuda import OnDevice, has_gpu
 from rlrun.errors import Refusal
 from rlrun.records.summary import Summary
 from rlrun.training import loop
-from rlrun.training.assembly import build_routine, start_routine
+from rlrun.training.assembly import build_routine
+from rlrun.training.starting import start_routine
 
 needs_gpu = pytest.mark.skipif(not has_gpu(), reason="needs a CUDA GPU")
 TWINS_ON_CPU = "cpu:0"

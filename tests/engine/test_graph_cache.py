@@ -28,7 +28,8 @@ from rlrun.engine.tracing import trace
 from rlrun.records.summary import Summary
 from rlrun.settings import Job
 from rlrun.sweep.grouping import make_chunks
-from rlrun.training.assembly import build_routine, runner_for
+from rlrun.training.assembly import build_routine
+from rlrun.training.engines import runner_for
 from rlrun.training.entries import take
 
 needs_compiler = pytest.mark.skipif(not find_compiler(), reason="needs a C++ compiler")
