@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rlrun.errors import Refusal
+from rlrun.processes import STOP_SIGNALS
 from rlrun.records.summary import Summary
 
 if TYPE_CHECKING:
@@ -108,7 +109,7 @@ def _process_as_found() -> Iterator[None]:
     """Undo what a launch does to a process that it takes for its own."""
     import torch
 
-    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    handlers = {number: signal.getsignal(number) for number in STOP_SIGNALS}
     collecting, frozen, threads = gc.isenabled(), gc.get_freeze_count(), torch.get_num_threads()
     try:
         yield

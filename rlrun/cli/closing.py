@@ -41,13 +41,15 @@ def close_run(summary: Summary, folder: Path) -> None:
         rows["speed"] = f"{summary.steps_per_second:,.0f} steps/s for {summary.train_seconds:.1f} s"
     if summary.engine:
         rows["engine"] = summary.engine
+    if summary.inexact:
+        rows["not exact"] = "; ".join(summary.inexact)
     if summary.figures:
         rows |= _figure_rows(summary.episodes, summary.figures)
     say_rows(rows | {"run": str(folder)} | _next_steps([summary], folder))
     for found in summary.diagnoses:
         say(f"\nDiagnosis: {found.name}. {found.evidence}\nTry: {found.override}")
     if summary.error:
-        print(f"rlrun: the run {summary.status}: {summary.error}", file=sys.stderr)
+        print(f"rlrun: the run {_failure(summary)}", file=sys.stderr)
 
 
 def index_sweep(
@@ -84,16 +86,23 @@ def say_errors(jobs: Iterable[tuple[str, Summary]]) -> None:
     by_error = defaultdict(list)
     for name, summary in jobs:
         if summary.error:
-            by_error[f"{summary.status}: {summary.error}"].append(name)
+            by_error[_failure(summary)].append(name)
     for error, names in by_error.items():
         others = f" and {len(names) - 4} more" if len(names) > 4 else ""
         print(f"rlrun: {'; '.join(names[:4])}{others} {error}", file=sys.stderr)
 
 
+def _failure(summary: Summary) -> str:
+    ending = "could not be extended" if summary.status == "finished" else summary.status
+    return f"{ending}: {summary.error}"
+
+
 def exit_status(summaries: Sequence[Summary], signal: int) -> int:
     if signal:
         return 128 + signal
-    return 0 if all(summary.status == "finished" for summary in summaries) else 1
+    return (
+        0 if all(summary.status == "finished" and not summary.error for summary in summaries) else 1
+    )
 
 
 def _without_swept_seed(job: Resolved, swept: Sequence[str]) -> Iterable[str]:

@@ -55,9 +55,13 @@ class Training:
         return self.here(HydraConfig.get().job.num)
 
     def here(self, number: int) -> Summary:
-        """One job that has a chunk to itself, in this process."""
+        """One job that has a chunk to itself, in this process. Of several jobs, those on a user's
+        env each get a process of their own, which no other has changed."""
         (chunk,) = (chunk for chunk in self.chunks if chunk.jobs[0] is self.jobs[number])
-        (summary,) = workers.train_here(chunk, self.display, self.stop)
+        if len(self.jobs) > 1 and not chunk.task.is_stock:
+            (summary,) = workers.train_in_workers([chunk], 1, self.display, self.stop).values()
+        else:
+            (summary,) = workers.train_here(chunk, self.display, self.stop)
         return summary
 
     def in_workers(self) -> list[Summary]:

@@ -9,6 +9,7 @@ from importlib import import_module
 from pathlib import Path
 
 from rlrun.errors import Refusal, did_you_mean
+from rlrun.stdio import forgive_output
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
@@ -55,13 +56,14 @@ options:
   --hydra-help         Hydra's other flags, and shell completion
   --version
 
-exit status: 0 done, 1 a job failed or diverged, 2 refused, 130 or 143 interrupted"""
+exit status: 0 done, 1 a job failed or diverged, 2 refused, 128 + N stopped by signal N"""
 
 
 def main() -> int:
     # Users' envs, networks and trainers; last, so that a stray file cannot replace a library.
     sys.path.append(str(Path.cwd()))
     tune_process()
+    forgive_output()
     try:
         return dispatch(sys.argv[1:])
     except Refusal as refusal:

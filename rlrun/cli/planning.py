@@ -9,9 +9,9 @@ from rlrun.cli import schema
 from rlrun.cli.overrides import comma_hint
 from rlrun.cli.resolver import Resolved, Resolver, located, refuse_unused
 from rlrun.envs.interface import Task
-from rlrun.envs.make import inspect_task
+from rlrun.envs.lookup import find_spec
 from rlrun.errors import Refusal
-from rlrun.settings import EnvSettings, RunSettings
+from rlrun.settings import RunSettings
 from rlrun.sweep.slurm.settings import SlurmSettings
 
 
@@ -50,14 +50,18 @@ def _plan_jobs(resolver: Resolver, jobs: Sequence[Sequence[Override]]) -> list[P
 
 def plan_each(resolver: Resolver, resolved: Sequence[Resolved]) -> list[Plan]:
     """A plan for every job. Keys that a job has no use for are left out, not refused."""
-    tasks = _inspect_tasks(resolved)
+    for job in resolved:
+        find_spec(job.values["env.id"])
 
     from rlrun.training.check import check  # imports torch, so only after the cheap checks
+    from rlrun.training.copies import tried_tasks
 
+    checked = [_checked(job) for job in resolved]
+    tasks = tried_tasks([settings for _, settings in checked])
     plans = []
     idle_by_structure: dict[str, dict[str, str]] = {}
-    for job, task in zip(resolved, tasks, strict=True):
-        plan = _plan(job, task)
+    for (job, settings), task in zip(checked, tasks, strict=True):
+        plan = Plan(job, settings, task)
         structure = plan.settings.structure() + repr(plan.settings.solved)  # all that it reads
         if structure not in idle_by_structure:
             idle_by_structure[structure] = check(plan.settings, task)
@@ -68,7 +72,7 @@ def plan_each(resolver: Resolver, resolved: Sequence[Resolved]) -> list[Plan]:
         }
         if idle:
             without = resolver.resolve(job.overrides, leave_out=idle)
-            plan = _plan(replace(without, unused=job.unused | idle), task)
+            plan = Plan(*_checked(replace(without, unused=job.unused | idle)), task)
         plans.append(plan)
     return plans
 
@@ -87,14 +91,7 @@ def refuse_missing_gpu(runs: Iterable[RunSettings], cluster: SlurmSettings | Non
         )
 
 
-def _inspect_tasks(jobs: Sequence[Resolved]) -> list[Task]:
-    envs = [schema.to_section(job.values, "env", EnvSettings) for job in jobs]
-    distinct = {repr(env): env for env in envs}
-    tasks = {name: inspect_task(env) for name, env in distinct.items()}
-    return [tasks[repr(env)] for env in envs]
-
-
-def _plan(job: Resolved, task: Task) -> Plan:
+def _checked(job: Resolved) -> tuple[Resolved, RunSettings]:
     from rlrun.registry import trainer_class
 
     target = schema.convert("algo._target_", job.values.get("algo._target_"), str | None)
@@ -103,4 +100,4 @@ def _plan(job: Resolved, task: Task) -> Plan:
         values = schema.check_algo_values(job.values, trainer.Settings)
     except schema.BadValue as error:
         raise located(error, job.origins) from None
-    return Plan(replace(job, values=values), schema.to_settings(values, trainer.Settings), task)
+    return replace(job, values=values), schema.to_settings(values, trainer.Settings)

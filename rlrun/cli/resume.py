@@ -20,7 +20,6 @@ from rlrun.cli.schema import Flat
 from rlrun.cli.terminal import say
 from rlrun.cli.tune import command as tune
 from rlrun.envs.interface import Task
-from rlrun.envs.make import inspect_task
 from rlrun.errors import Refusal, did_you_mean
 from rlrun.records.checkpoint import LATEST, Checkpoint
 from rlrun.records.lock import locked
@@ -32,6 +31,8 @@ from rlrun.sweep.slurm.submission import Submission
 from rlrun.sweep.slurm.watch import Watch
 from rlrun.sweep.workers import Stop
 from rlrun.training.check import check
+from rlrun.training.checkpoints import refuse_misfit
+from rlrun.training.copies import tried_tasks
 from rlrun.wording import counted
 
 
@@ -111,6 +112,9 @@ def _resume(
     if "total_steps" in changes:
         _refuse_going_back(runs, summaries)
     tasks = _checked_tasks(runs)
+    for run, task in zip(runs, tasks, strict=True):
+        if run.folder in saved:
+            refuse_misfit(saved[run.folder], run.settings, task)
     refuse_missing_gpu([run.settings for run in pending], cluster)
     if cluster and pending:
         slurm.accepted(cluster)
@@ -166,12 +170,13 @@ def _refuse_going_back(runs: Sequence[SavedRun], summaries: dict[Path, Summary])
 
 
 def _checked_tasks(runs: Sequence[SavedRun]) -> list[Task]:
-    tasks: dict[str, Task] = {}
-    for run in runs:
-        if (structure := run.settings.structure()) not in tasks:
-            tasks[structure] = inspect_task(run.settings.env)
-            check(run.settings, tasks[structure])
-    return [tasks[run.settings.structure()] for run in runs]
+    settings = [run.settings for run in runs]
+    tasks = tried_tasks(settings)
+    for each, task in {
+        s.structure(): (s, t) for s, t in zip(settings, tasks, strict=True)
+    }.values():
+        check(each, task)
+    return tasks
 
 
 def _announce(

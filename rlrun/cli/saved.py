@@ -24,7 +24,10 @@ CONFIG_FILE = Path(HYDRA_FOLDER, "config.yaml")
 CHANGES_FILE = "resumed.json"  # what `rlrun resume` was told to change; the config stays as it was
 # None of these changes what has been learnt so far.
 LIMITS = ("total_steps", "max_episodes", "solved.stop")
-CHANGEABLE = (*LIMITS, "workers", "device", "checkpoint.every_seconds", "checkpoint.max_time_share")
+CHANGEABLE = (
+    *(*LIMITS, "workers", "device", "eval.episodes", "eval.every_steps"),
+    *("checkpoint.every_seconds", "checkpoint.max_time_share"),
+)
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,18 @@
 """The console that every command prints to."""
 
-import os
 import sys
 
 from rich.console import Console
 from rich.table import Table
+
+from rlrun.stdio import discard
 
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
         """Training goes on when a reader such as `head` stops reading."""
         self.quiet = True
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard(sys.stdout)
 
 
 # Names, paths and errors come from users, so no text is ever read as markup.

@@ -17,8 +17,9 @@ from typing import Any
 
 import numpy as np
 
-from rlrun.envs.gym_envs import LOST, GymEnvs, join_positions, split_position
-from rlrun.envs.interface import Envs, Position, Task
+from rlrun.envs.gym_envs import GymEnvs
+from rlrun.envs.interface import Envs, Position, Restored, Task
+from rlrun.envs.positions import LOST, join_positions, split_position
 from rlrun.processes import CONTEXT, exit_with_parent, leave_signals_to_parent
 from rlrun.settings import EnvSettings
 
@@ -28,16 +29,16 @@ _Slot = tuple[int, int]  # member, env
 
 
 def _outputs(envs: Envs) -> list[np.ndarray]:
-    return [envs.obs, envs.next_obs, envs.reward, envs.terminated, envs.truncated]
+    return [envs.obs, envs.next_obs, envs.reward, envs.raw_reward, envs.terminated, envs.truncated]
 
 
 def _serve(pipe: Connection, settings: EnvSettings, task: Task, seed: int) -> None:
-    """Answer each (method, arguments) with (result, outputs, error), until told to close."""
+    """Answer each (method, arguments) with (result, outputs, error), until told to exit."""
     leave_signals_to_parent()
     exit_with_parent()
     envs = GymEnvs(settings, task, [[seed]])
     with suppress(EOFError, ConnectionError):
-        while (request := pipe.recv())[0] != "close":
+        while (request := pipe.recv())[0] != "exit":
             method, arguments = request
             if method == "step":
                 arguments = (
@@ -51,7 +52,7 @@ def _serve(pipe: Connection, settings: EnvSettings, task: Task, seed: int) -> No
     envs.close()
 
 
-def _portable(error: Exception) -> Exception:
+def _portable(error: BaseException) -> BaseException:
     """The exception, or a stand-in if it does not survive pickling, with its traceback as text."""
     trace = "".join(traceback.format_exception(error))
     try:
@@ -70,14 +71,17 @@ class _Worker:
         self.process = CONTEXT.Process(target=_serve, args=(far_end, settings, task, seed))
         self.process.start()
         far_end.close()
+        self.is_busy = False  # it has yet to answer
 
     def send(self, method: str, *arguments: Any) -> None:
+        self.is_busy = True
         with suppress(OSError):  # `receive` reports a dead process
             self.pipe.send((method, arguments))
 
-    def receive(self) -> tuple[Any, list[bytes], Exception | None]:
+    def receive(self) -> tuple[Any, list[bytes], BaseException | None]:
         try:
-            return self.pipe.recv()
+            answer, self.is_busy = self.pipe.recv(), False
+            return answer
         except (EOFError, OSError):
             self.process.join(_CLOSE_SECONDS)
             code = self.process.exitcode
@@ -86,7 +90,7 @@ class _Worker:
 
 def _stop(workers: Mapping[_Slot, _Worker]) -> None:
     for worker in workers.values():
-        worker.send("close")
+        worker.send("exit")
     deadline = time.monotonic() + _CLOSE_SECONDS
     for worker in workers.values():
         worker.process.join(max(deadline - time.monotonic(), 0))
@@ -98,16 +102,20 @@ def _stop(workers: Mapping[_Slot, _Worker]) -> None:
 class AsyncEnvs(Envs):
     def __init__(self, settings: EnvSettings, task: Task, seeds: Sequence[Sequence[int]]) -> None:
         super().__init__(task, len(seeds), len(seeds[0]))
+        self._settings, self._seeds = settings, seeds
+        self._views = {
+            (member, index): [a[member, index : index + 1].data.cast("B") for a in _outputs(self)]
+            for member, index in np.ndindex(self.reward.shape)
+        }
+        self._start()
+
+    def _start(self) -> None:
         self._workers: dict[_Slot, _Worker] = {}
-        self._views: dict[_Slot, list[memoryview]] = {}
         # Also runs at exit, which would otherwise wait for ever on processes left unclosed.
         self._stop = Finalize(self, _stop, (self._workers,), exitpriority=0)
-        for member, row in enumerate(seeds):
-            for index, seed in enumerate(row):
-                self._workers[member, index] = _Worker(settings, task, seed)
-                self._views[member, index] = [
-                    array[member, index : index + 1].data.cast("B") for array in _outputs(self)
-                ]
+        for member, index in self._views:
+            seed = self._seeds[member][index]
+            self._workers[member, index] = _Worker(self._settings, self.task, seed)
 
     def _call(self, method: str, arguments: Mapping[_Slot, tuple[Any, ...]]) -> list[Any]:
         """Run a method in several processes at once. Those that fail give their exception."""
@@ -118,7 +126,7 @@ class AsyncEnvs(Envs):
             result, outputs, error = self._workers[slot].receive()
             if error is not None:
                 self.errors.setdefault(slot[0], error)
-            elif method != "save":
+            elif method in ("reset", "step", "restore"):
                 for view, data in zip(self._views[slot], outputs, strict=True):
                     view[:] = data
             results.append(result if error is None else error)
@@ -126,26 +134,40 @@ class AsyncEnvs(Envs):
 
     def reset(self) -> None:
         self.errors.clear()
+        if not self._workers:
+            self._start()
         self._call("reset", dict.fromkeys(self._workers, ()))
 
     def step(self, action: np.ndarray, active: np.ndarray) -> None:
         arguments = {slot: (action[slot].tobytes(),) for slot in self._workers if active[slot]}
         for (member, _), result in zip(arguments, self._call("step", arguments), strict=True):
-            if isinstance(result, Exception):
+            if isinstance(result, BaseException):
                 self._fail(member, result, active)
 
     def save(self, member: int) -> Position:
-        saved = self._call("save", {slot: (0,) for slot in self._workers if slot[0] == member})
-        return join_positions(
-            [LOST if isinstance(own, Exception) else split_position(own)[0] for own in saved]
-        )
+        own = [slot for slot in self._workers if slot[0] == member]
+        saved = self._ask("save", own)
+        return join_positions([split_position(saved[s])[0] if s in saved else LOST for s in own])
 
-    def restore(self, member: int, state: Position) -> bool:
+    def preparation(self, member: int) -> Position:
+        return self._ask("preparation", [(member, 0)]).get((member, 0), {})
+
+    def _ask(self, method: str, slots: Sequence[_Slot]) -> dict[_Slot, Position]:
+        """The answers of those copies that are neither dead nor hung."""
+        idle = {slot: (0,) for slot in slots if not self._workers[slot].is_busy}
+        answers = zip(idle, self._call(method, idle), strict=True)
+        return {slot: answer for slot, answer in answers if isinstance(answer, dict)}
+
+    def restore(self, member: int, state: Position) -> Restored:
         arguments = {
             (member, index): (0, join_positions([position]))
             for index, position in enumerate(split_position(state))
         }
-        return all(result is True for result in self._call("restore", arguments))
+        results = self._call("restore", arguments)
+        each = [r if isinstance(r, Restored) else Restored([True], []) for r in results]
+        doubts = dict.fromkeys(doubt for result in each for doubt in result.doubts)
+        return Restored([result.lost[0] for result in each], list(doubts))
 
     def close(self) -> None:
         self._stop()
+        self._workers = {}

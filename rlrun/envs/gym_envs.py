@@ -1,180 +1,260 @@
 """Any Gymnasium env, stepped copy after copy in this process.
 
-Simulators cannot be pickled faithfully, so a copy's position is a recipe: the state of its random
-generator before the last reset, and the actions since.
+Simulators cannot be pickled faithfully, so a copy's position has two parts. One is a recipe: the
+state of its random generator before the last reset, and the actions since. The other is a snapshot
+of what the env, its wrappers and their modules hold in Python, which is laid over the replay.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from rlrun.envs.interface import Envs, Position, Task
-from rlrun.envs.single import make_env
-from rlrun.envs.spaces import action_decoder, action_size, obs_flattener
+from rlrun.envs import contract
+from rlrun.envs.interface import Envs, Position, Restored, Task
+from rlrun.envs.layers import Preparation, Tap, layer_roots, prepare_as_trained
+from rlrun.envs.positions import join_positions, pack_rng, split_position, unpack_rng
+from rlrun.envs.single import make_env, makers
+from rlrun.envs.spaces import action_decoder, action_size
+from rlrun.envs.state.capture import capture, note_origin
+from rlrun.envs.state.objects import Origin, Root, Snapshot, checksum
+from rlrun.envs.state.restore import restore
+from rlrun.envs.state.shared import shared_roots
+from rlrun.seeding import generator_state, seed_globals, set_generator_state
 from rlrun.settings import EnvSettings
+from rlrun.user_code import is_stock
 
 MAX_REPLAY_STEPS = 100_000  # an episode that has run this long is no longer recorded
-
-# The position of a copy that could not be asked for one: restoring it begins a new episode.
-LOST: Position = {key: np.zeros(0, np.float32) for key in ("obs", "rng", "actions")}
+FAILURES = (Exception, SystemExit)
+# Gymnasium's envs whose simulator remembers earlier episodes.
+_NOT_REPLAYABLE = ("BipedalWalker", "CarRacing")
 
 
 class _Copy:
     """One env, its views into the grid's arrays, and the recipe for its position."""
 
-    env: gym.Env  # made by the first reset
+    env: gym.Env  # made by the first reset, as are the next two
+    tap: Tap | None
+    preparation: Preparation
 
     def __init__(self, grid: Envs, member: int, index: int, seed: int) -> None:
         self.member = member
         self.seed = seed
         self.obs = grid.obs[member, index].reshape(grid.task.obs_shape)
         self.next_obs = grid.next_obs[member, index].reshape(grid.task.obs_shape)
-        self.reward = grid.reward[member, index : index + 1]
-        self.rng_state: Mapping[str, Any] | None = None  # None in the seeded first episode
+        self.rng_state: Any = None  # None in the seeded first episode
         self.actions = bytearray()  # float32
+
+    def unwrapped_obs(self) -> np.ndarray:
+        """Its checksum. A replay may be right though wrappers with other state show another."""
+        return np.array([checksum(self.tap.obs) or 0] if self.tap else [], np.int64)
 
 
 class GymEnvs(Envs):
-    def __init__(self, settings: EnvSettings, task: Task, seeds: Sequence[Sequence[int]]) -> None:
+    def __init__(
+        self,
+        settings: EnvSettings,
+        task: Task,
+        seeds: Sequence[Sequence[int]],
+        preparations: Sequence[Position] = (),
+    ) -> None:
         super().__init__(task, len(seeds), len(seeds[0]))
-        self._settings = settings
+        self._settings, self._preparations = settings, preparations
         self._copies = [
             _Copy(self, member, index, int(seed))
             for member, row in enumerate(seeds)
             for index, seed in enumerate(row)
         ]
-        self._flatten = obs_flattener(task.observation_space)
+        self._origins: dict[int, Origin] = {}  # by member
+        self._read = contract.obs_reader(space := task.observation_space)
+        # An array like this needs no closer look.
+        self._usual = (space.dtype, space.shape if isinstance(space, gym.spaces.Box) else None)
         self._decode = action_decoder(task.action_space)
         self._action_bytes = 4 * action_size(task.action_space)
         self._max_replay_bytes = MAX_REPLAY_STEPS * self._action_bytes
-        self._flags = self.terminated.reshape(-1), self.truncated.reshape(-1)
+        outcomes = (self.reward, self.raw_reward, self.terminated, self.truncated)
+        self._outcomes: list[Any] = [array.reshape(-1).data for array in outcomes]
 
     def reset(self) -> None:
         self.errors.clear()
+        if not self.task.is_stock:
+            seed_globals(self._copies[0].seed)
         for copy in self._copies:
             try:
                 if not hasattr(copy, "env"):
-                    copy.env = make_env(self._settings, copy.seed)
+                    self._make(copy)
                 self._begin_episode(copy, copy.seed)
-            except Exception as error:
-                self.errors.setdefault(copy.member, error)
+            except FAILURES as error:
+                self.errors.setdefault(copy.member, contract.explained(error))
+        if not self._preparations:  # these are never saved
+            for member in set(range(len(self.obs))) - self.errors.keys() - self._origins.keys():
+                self._origins[member] = note_origin(self._roots(member))
+
+    def reseed(self, seeds: Sequence[Sequence[int]]) -> None:
+        """For the next `reset`. Only a new copy can draw its `env.randomize` from another seed."""
+        if self._settings.randomize:
+            self.close()
+        for copy, seed in zip(self._copies, np.ravel(seeds).tolist(), strict=True):
+            copy.seed = seed
+
+    def abandon_episodes(self) -> None:
+        for copy in self._copies:
+            try:
+                self._begin_episode(copy)
+            except FAILURES as error:
+                self.errors.setdefault(copy.member, contract.explained(error))
+
+    def _make(self, copy: _Copy) -> None:
+        copy.env = make_env(self._settings, copy.seed)
+        copy.tap = Tap(copy.env) if self.task.is_wrapped else None
+        if not self.task.is_stock:  # a class's spaces may have drawn numbers before
+            for space in (copy.env.action_space, copy.env.observation_space):
+                space.seed()
+        if self._preparations:
+            prepare_as_trained(copy.env, self._preparations[copy.member])
+        else:
+            copy.preparation = Preparation(copy.env)
 
     def step(self, action: np.ndarray, active: np.ndarray) -> None:
         if np.count_nonzero(np.isfinite(action)) < action.size:
             self._fail_non_finite(action, active)
             action = np.nan_to_num(action, posinf=0, neginf=0)
         # This loop is the hot path of every env without a kernel, hence the local names.
-        flatten, width, limit = self._flatten, self._action_bytes, self._max_replay_bytes
-        all_terminated, all_truncated = self._flags
+        width, limit, (dtype, shape) = self._action_bytes, self._max_replay_bytes, self._usual
+        rewards, raw_rewards, all_terminated, all_truncated = self._outcomes
         decoded, raw, stepping = self._decode(action), action.tobytes(), active.tobytes()
-        failed = -1
+        failed, ndarray = -1, np.ndarray
         for index, copy in enumerate(self._copies):
             if not stepping[index] or copy.member == failed:
                 continue
             try:
                 obs, reward, terminated, truncated, _ = copy.env.step(decoded[index])
-                copy.next_obs[...] = obs if flatten is None else flatten(obs)
-                copy.reward[...] = reward
-                all_terminated[index] = terminated
-                all_truncated[index] = truncated
+                if type(obs) is not ndarray or obs.dtype is not dtype or obs.shape != shape:
+                    obs = self._read(obs)
+                if not isinstance(reward, float):
+                    reward = contract.as_reward(reward)
+                if terminated is not False or truncated is not False:
+                    terminated = contract.as_flag(terminated, "terminated")
+                    truncated = contract.as_flag(truncated, "truncated")
+                copy.next_obs[...] = obs
+                rewards[index] = reward
+                all_terminated[index], all_truncated[index] = terminated, truncated
+                if copy.tap:
+                    raw_rewards[index] = copy.tap.take(reward)
                 if terminated or truncated:
                     self._begin_episode(copy)
                 else:
-                    copy.obs[...] = copy.next_obs
+                    copy.obs[...] = obs
                     if len(copy.actions) < limit:
                         copy.actions += raw[index * width : (index + 1) * width]
-            except Exception as error:
+            except FAILURES as error:
                 failed = copy.member
-                self._fail(failed, error, active)
+                self._fail(failed, contract.explained(error), active)
 
     def _begin_episode(self, copy: _Copy, seed: int | None = None) -> None:
-        copy.rng_state = copy.env.np_random.bit_generator.state if seed is None else None
+        generator = copy.env.np_random if seed is None else None
+        copy.rng_state = generator_state(generator) if _is_numpy(generator) else None
         copy.actions.clear()
-        self._show(copy, copy.env.reset(seed=seed)[0])
+        copy.obs[...] = self._read(contract.first_obs(copy.env.reset(seed=seed)))
+        if copy.tap:
+            copy.tap.paid, copy.tap.obs = 0.0, None
 
-    def _show(self, copy: _Copy, obs: Any) -> None:
-        copy.obs[...] = obs if self._flatten is None else self._flatten(obs)
+    def _own(self, member: int) -> list[_Copy]:
+        return [copy for copy in self._copies if copy.member == member]
+
+    def _roots(self, member: int) -> dict[str, Root]:
+        roots: dict[str, Root] = {}
+        for index, copy in enumerate(self._own(member)):
+            roots |= layer_roots(copy.env, f"[{index}]" * bool(index))
+        return roots if self.task.is_stock else roots | shared_roots(makers(self._settings))
+
+    def snapshot(self, member: int) -> Snapshot:
+        return capture(self._roots(member), self._origins[member])
+
+    def put_back(self, member: int, snapshot: Snapshot) -> list[str]:
+        """Returns the names of what cannot be shown to be as it was."""
+        return restore(self._roots(member), snapshot, self._origins[member])
+
+    def preparation(self, member: int) -> Position:
+        return self._own(member)[0].preparation.learnt()
 
     def save(self, member: int) -> Position:
-        return join_positions(
-            [
-                {
-                    "obs": copy.obs.flatten(),
-                    "rng": _pack_rng(copy.rng_state),
-                    "actions": np.frombuffer(bytes(copy.actions), np.float32),
-                }
-                for copy in self._copies
-                if copy.member == member
-            ]
-        )
+        positions = [
+            {
+                "obs": copy.obs.flatten(),
+                "unwrapped_obs": copy.unwrapped_obs(),
+                "rng": pack_rng(copy.rng_state),
+                "actions": np.frombuffer(bytes(copy.actions), np.float32),
+            }
+            for copy in self._own(member)
+        ]
+        positions[0] |= self.snapshot(member)
+        return join_positions(positions)
 
-    def restore(self, member: int, state: Position) -> bool:
-        copies = [copy for copy in self._copies if copy.member == member]
-        exact = True
+    def restore(self, member: int, state: Position) -> Restored:
+        copies, positions = self._own(member), split_position(state)
         try:
-            for copy, position in zip(copies, split_position(state), strict=True):
-                if not self._replay(copy, position):
+            back = [self._replay(*pair) for pair in zip(copies, positions, strict=True)]
+            has_snapshot = "tree" in positions[0]
+            unshown = self.put_back(member, positions[0]) if has_snapshot else []
+            is_whole = has_snapshot and self.task.self_contained
+            back = [
+                (came or is_whole) and position["obs"].size > 0
+                for came, position in zip(back, positions, strict=True)
+            ]
+            for copy, position, came in zip(copies, positions, back, strict=True):
+                if came:
+                    copy.obs[...] = position["obs"].reshape(copy.obs.shape)
+                    copy.actions[:] = position["actions"].tobytes()
+                    copy.rng_state = unpack_rng(position["rng"]) if position["rng"].size else None
+                    if copy.tap:
+                        copy.tap.paid = 0.0
+                else:
                     self._begin_episode(copy)
-                    exact = False
-        except Exception as error:
-            self.errors.setdefault(member, error)
-            return False
-        return exact
+        except FAILURES as error:
+            self.errors.setdefault(member, contract.explained(error))
+            return Restored([True] * len(copies), [])
+        doubts = [] if all(back) else ["it could not go on in mid-episode, so a new one began"]
+        if unshown:
+            doubts.append(f"{', '.join(unshown[:3])} may not be as before")
+        elif not (is_whole or _is_replayable(copies[0].env)):
+            doubts.append("it may have state outside Python, which cannot be saved")
+        return Restored([not came for came in back], doubts)
 
     def _replay(self, copy: _Copy, position: Position) -> bool:
-        if position["rng"].size:
-            copy.env.np_random.bit_generator.state = _unpack_rng(position["rng"])
-            self._begin_episode(copy)
+        """Whether it has led to where the copy was."""
         actions = position["actions"]
-        if actions.nbytes >= self._max_replay_bytes:
+        if not position["obs"].size or actions.nbytes >= self._max_replay_bytes:
             return False
-        for action in self._decode(actions):
-            obs, _, terminated, truncated, _ = copy.env.step(action)
-            if terminated or truncated:
-                return False
-            self._show(copy, obs)
-        copy.actions[:] = actions.tobytes()
-        return np.array_equal(copy.obs.ravel(), position["obs"])
+        with suppress(*FAILURES):  # once it has gone astray, an action may well be illegal
+            if position["rng"].size:
+                set_generator_state(copy.env.np_random, unpack_rng(position["rng"]))
+            self._begin_episode(copy, None if position["rng"].size else copy.seed)
+            for action in self._decode(actions):
+                obs, _, terminated, truncated, _ = copy.env.step(action)
+                if terminated or truncated:
+                    return False
+                copy.obs[...] = self._read(obs)
+            unwrapped = position.get("unwrapped_obs", ())
+            return np.array_equal(copy.obs.ravel(), position["obs"]) or (
+                len(unwrapped) > 0 and np.array_equal(copy.unwrapped_obs(), unwrapped)
+            )
+        return False
 
     def close(self) -> None:
-        for copy in self._copies:
-            if hasattr(copy, "env"):
-                copy.env.close()
-                del copy.env
+        self._origins.clear()
+        with ExitStack() as stack:  # closes them all, even if one raises
+            for copy in self._copies:
+                if (env := vars(copy).pop("env", None)) is not None:
+                    stack.callback(env.close)
 
 
-def join_positions(positions: Sequence[Position]) -> Position:
-    """The positions of a member's copies as one, with keys such as `0.obs`."""
-    return {
-        f"{index}.{key}": value
-        for index, position in enumerate(positions)
-        for key, value in position.items()
-    }
+def _is_numpy(generator: Any) -> bool:
+    return isinstance(generator, np.random.Generator | np.random.RandomState)
 
 
-def split_position(joined: Position) -> list[Position]:
-    positions: dict[int, Position] = {}
-    for name, value in joined.items():
-        index, _, key = name.partition(".")
-        positions.setdefault(int(index), {})[key] = value
-    return [positions[index] for index in sorted(positions)]
-
-
-def _pack_rng(state: Mapping[str, Any] | None) -> np.ndarray:
-    """PCG64's four integers as bytes [4, 16]. Empty for any other generator, and for None."""
-    if state is None or state["bit_generator"] != "PCG64":
-        return np.zeros((0, 16), np.uint8)
-    words = state["state"]["state"], state["state"]["inc"], state["has_uint32"], state["uinteger"]
-    return np.array([list(word.to_bytes(16, "little")) for word in words], np.uint8)
-
-
-def _unpack_rng(packed: np.ndarray) -> dict[str, Any]:
-    state, inc, has_uint32, uinteger = (int.from_bytes(row.tobytes(), "little") for row in packed)
-    return {
-        "bit_generator": "PCG64",
-        "state": {"state": state, "inc": inc},
-        "has_uint32": has_uint32,
-        "uinteger": uinteger,
-    }
+def _is_replayable(env: gym.Env) -> bool:
+    core = type(env.unwrapped)
+    return is_stock(core.__module__) and core.__name__ not in _NOT_REPLAYABLE

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -21,9 +22,15 @@ class Task:
     max_episode_steps: int | None
     reward_threshold: float | None
     has_kernel: bool  # stepped by a numba kernel, so a step costs next to nothing
+    is_wrapped: bool = False  # by more than a time limit, so its reward may not be the env's own
     # Made of Gymnasium's and rlrun's own code alone, whose copies are known to share no state.
     is_stock: bool = True
-    one_at_a_time: bool = False  # two jobs cannot have a copy open at once, on one machine
+    # What a trial has shown of other envs:
+    self_contained: bool = False  # a snapshot holds all of its state
+    # What its copies have in common: nothing, values that a snapshot holds, or the whole world.
+    sharing: Literal["none", "python", "world", "unknown"] = "unknown"
+    clash: str | None = None  # why two copies cannot be open at once, on its backend
+    one_at_a_time: bool = False  # nor can they in separate processes
 
     @property
     def obs_size(self) -> int:
@@ -32,6 +39,11 @@ class Task:
     @property
     def obs_dtype(self) -> type[np.generic]:
         return np.uint8 if self.is_image else np.float32
+
+
+class Restored(NamedTuple):
+    lost: list[bool]  # for each copy: whether it had to begin a new episode
+    doubts: list[str]  # each says in what the envs may differ from those that were saved
 
 
 class Envs(ABC):
@@ -45,10 +57,12 @@ class Envs(ABC):
         self.task = task
         self.obs = np.zeros((*grid, task.obs_size), task.obs_dtype)  # to act on next
         self.next_obs = np.zeros_like(self.obs)  # where the last step led, before any reset
-        self.reward = np.zeros(grid, np.float64)
+        self.reward = np.zeros(grid, np.float64)  # to learn from
+        # The unwrapped env's, to be judged by.
+        self.raw_reward = np.zeros_like(self.reward) if task.is_wrapped else self.reward
         self.terminated = np.zeros(grid, bool)
         self.truncated = np.zeros(grid, bool)
-        self.errors: dict[int, Exception] = {}  # by member
+        self.errors: dict[int, BaseException] = {}  # by member
 
     @abstractmethod
     def reset(self) -> None:
@@ -68,17 +82,18 @@ class Envs(ABC):
         """What `restore` needs to bring this member's copies back to where they are now."""
 
     @abstractmethod
-    def restore(self, member: int, state: Position) -> bool:
-        """Bring back a saved position, in envs just made and reset with the same seeds.
+    def restore(self, member: int, state: Position) -> Restored:
+        """Bring back a saved position, in envs that were made and reset with the same seeds."""
 
-        False means that at least one copy could not be brought back and has begun a new episode.
-        """
+    def preparation(self, member: int) -> Position:
+        """What the wrappers of the member's first copy have learnt about its observations."""
+        return {}
 
     @abstractmethod
     def close(self) -> None:
-        """Release simulators and subprocesses."""
+        """Release the simulators. A later `reset` makes new ones."""
 
-    def _fail(self, member: int, error: Exception, active: np.ndarray) -> None:
+    def _fail(self, member: int, error: BaseException, active: np.ndarray) -> None:
         self.errors.setdefault(member, error)
         active[member] = False
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rlrun.envs.interface import Envs, Position, Task
+from rlrun.envs.interface import Envs, Position, Restored, Task
 from rlrun.envs.lookup import find_spec
 from rlrun.settings import EnvSettings
 
@@ -116,11 +116,11 @@ class KernelEnvs(Envs):
     def save(self, member: int) -> Position:
         return {key: view.copy() for key, view in self._position(member).items()}
 
-    def restore(self, member: int, state: Position) -> bool:
+    def restore(self, member: int, state: Position) -> Restored:
         for key, view in self._position(member).items():
             view[:] = state[key]
         self._draw_starts()
-        return True
+        return Restored([False] * len(self._seeds[member]), [])
 
     def close(self) -> None:
         """There is nothing to release."""

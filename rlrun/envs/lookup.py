@@ -1,11 +1,13 @@
 """From the id that a user typed to Gymnasium's record of that env."""
 
-import importlib
+import sys
+from pathlib import Path
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
 
 from rlrun.errors import Refusal, did_you_mean
+from rlrun.user_code import load, package_of
 
 
 def find_spec(env_id: str) -> EnvSpec:
@@ -17,6 +19,7 @@ def find_spec(env_id: str) -> EnvSpec:
         return gym.registry[name]
     newest = newest_id(name)
     if newest is None:
+        _refuse_shadowed(module)
         raise Refusal(f"env.id={env_id} is not a registered env.{_hint(module, name)}")
     if parse_env_id(name)[2] is not None:
         fix = env_id.removesuffix(name) + newest
@@ -36,8 +39,9 @@ def newest_id(name: str) -> str | None:
 
 def _import(module: str, env_id: str) -> None:
     try:
-        importlib.import_module(module)
-    except Exception as error:
+        load(f"{module}:")
+    except (Exception, SystemExit) as error:
+        _refuse_shadowed(module)
         absent = isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(
             f"{error.name}."
         )
@@ -49,6 +53,20 @@ def _import(module: str, env_id: str) -> None:
         raise Refusal(
             f"env.id={env_id} needs the module {module}, but importing it raised {describe(error)}"
         ) from error
+
+
+def _refuse_shadowed(module: str) -> None:
+    """Python finds the standard library and installed packages before the working directory."""
+    name = package_of(module)
+    found = sys.modules.get(name)
+    for own in (Path(f"{name}.py"), Path(name, "__init__.py")) if found else ():
+        if (
+            own.is_file()
+            and own.resolve() != Path(getattr(found, "__file__", None) or "").resolve()
+        ):
+            raise Refusal(
+                f"{own} is never imported, as Python already has a module named {name}. Rename it."
+            )
 
 
 def _hint(module: str, name: str) -> str:
@@ -65,7 +83,7 @@ def _hint(module: str, name: str) -> str:
     return " See `rlrun list`, or name the module that registers it: env.id=my_module:MyEnv-v0."
 
 
-def describe(error: Exception) -> str:
+def describe(error: BaseException) -> str:
     """An exception's type and the first line of its message, as the end of a sentence."""
     message = str(error).strip().partition("\n")[0].rstrip(".")
     return f"{type(error).__name__}: {message}." if message else f"{type(error).__name__}."

@@ -1,4 +1,4 @@
-"""The way into the package: check an env's settings, then make copies on the right backend."""
+"""The way into the package: describe an env's task, then make copies on the right backend."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -7,10 +7,11 @@ import gymnasium as gym
 
 from rlrun.envs.async_envs import AsyncEnvs
 from rlrun.envs.gym_envs import GymEnvs
-from rlrun.envs.interface import Envs, Task
+from rlrun.envs.interface import Envs, Position, Task
 from rlrun.envs.kernel_envs import KernelEnvs, find_kernel
+from rlrun.envs.layers import is_wrapped, layers
 from rlrun.envs.lookup import find_spec
-from rlrun.envs.single import build_env, make_env
+from rlrun.envs.single import build_env, is_stock_env, make_env
 from rlrun.envs.spaces import check_spaces, is_image, obs_shape
 from rlrun.errors import Refusal
 from rlrun.settings import EnvSettings
@@ -36,12 +37,21 @@ def inspect_task(settings: EnvSettings) -> Task:
     return task
 
 
-def make_envs(settings: EnvSettings, task: Task, seeds: Sequence[Sequence[int]]) -> Envs:
-    """A grid with one copy for each of `seeds` [member][env]. Reset it before the first step."""
+def make_envs(
+    settings: EnvSettings,
+    task: Task,
+    seeds: Sequence[Sequence[int]],
+    preparations: Sequence[Position] = (),
+) -> Envs:
+    """A grid with one copy for each of `seeds` [member][env]. Reset it before the first step.
+
+    With `preparations`, by member, its wrappers prepare observations as those of training did.
+    """
     if kernel := find_kernel(settings):
         return KernelEnvs(kernel, task, seeds)
-    backend = AsyncEnvs if settings.backend == "async" else GymEnvs
-    return backend(settings, task, seeds)
+    if settings.backend == "async" and not preparations:
+        return AsyncEnvs(settings, task, seeds)
+    return GymEnvs(settings, task, seeds, preparations)
 
 
 def _read_task(settings: EnvSettings, randomized: dict[str, float]) -> Task:
@@ -59,14 +69,12 @@ def _read_task(settings: EnvSettings, randomized: dict[str, float]) -> Task:
             max_episode_steps=_time_limit(env),
             reward_threshold=find_spec(settings.id).reward_threshold,
             has_kernel=find_kernel(settings) is not None,
+            is_wrapped=is_wrapped(env),
+            is_stock=is_stock_env(settings),
         )
 
 
 def _time_limit(env: gym.Env) -> int | None:
     """The tightest of the time limits among the wrappers."""
-    limits = []
-    while isinstance(env, gym.Wrapper):
-        if isinstance(env, gym.wrappers.TimeLimit):
-            limits.append(env._max_episode_steps)
-        env = env.env
-    return min(limits, default=None)
+    limits = (layer for layer in layers(env) if isinstance(layer, gym.wrappers.TimeLimit))
+    return min((limit._max_episode_steps for limit in limits), default=None)

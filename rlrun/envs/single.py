@@ -1,21 +1,22 @@
 """One Gymnasium env, built from the settings. What cannot be built is refused with the cause."""
 
 import inspect
-import pkgutil
 import sys
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.envs.registration import EnvSpec, load_env_creator
+from gymnasium.envs.registration import EnvSpec
 
 from rlrun.envs.lookup import describe, find_spec, newest_id
 from rlrun.errors import Refusal, did_you_mean
 from rlrun.settings import EnvSettings
+from rlrun.user_code import is_stock, load
 
 # Far from the keys 0, 1, 2... that `SeedSequence.spawn` hands out for a run's other streams.
 _RANDOMIZE_STREAM = 2**32 - 1
@@ -48,7 +49,7 @@ def build_env(settings: EnvSettings, extra_kwargs: Mapping[str, Any]) -> gym.Env
         _creator(spec)  # imports the simulator, which may warn as soon as it builds a model
         _quieten_mujoco()
         env = gym.make(lean, **kwargs)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise Refusal(_why_not_made(settings, spec, kwargs, error)) from error
     try:
         for wrapper in settings.wrappers:
@@ -59,8 +60,32 @@ def build_env(settings: EnvSettings, extra_kwargs: Mapping[str, Any]) -> gym.Env
     return env
 
 
+def is_stock_env(settings: EnvSettings) -> bool:
+    """Whether Gymnasium's and rlrun's own code is all that it runs."""
+    spec = find_spec(settings.id)
+    entries = [spec.entry_point, *_wrapper_names(settings, spec)]
+    names = [getattr(entry, "__module__", entry) for entry in entries]
+    is_plain = not any(map(callable, spec.kwargs.values()))
+    return is_plain and all(isinstance(name, str) and is_stock(name) for name in names)
+
+
+def makers(settings: EnvSettings) -> list[Any]:
+    """The classes and functions that make the env and its wrappers, as far as they can be imported.
+    Making it says why any other cannot."""
+    spec, found = find_spec(settings.id), []
+    for entry in (spec.entry_point, *_wrapper_names(settings, spec)):
+        with suppress(Exception, SystemExit):
+            found.append(entry if callable(entry) else load(str(entry)))
+    return found
+
+
+def _wrapper_names(settings: EnvSettings, spec: EnvSpec) -> list[Any]:
+    registered = [wrapper.entry_point for wrapper in spec.additional_wrappers]
+    return registered + [wrapper.get("_target_") for wrapper in settings.wrappers]
+
+
 def _why_not_made(
-    settings: EnvSettings, spec: EnvSpec, kwargs: Mapping[str, Any], error: Exception
+    settings: EnvSettings, spec: EnvSpec, kwargs: Mapping[str, Any], error: BaseException
 ) -> str:
     missing = isinstance(error, gym.error.DependencyNotInstalled | ModuleNotFoundError)
     if missing or isinstance(error, ImportError):
@@ -92,7 +117,7 @@ def _why_not_made(
 
 def _creator(spec: EnvSpec) -> Callable[..., Any]:
     entry = spec.entry_point
-    return entry if callable(entry) else load_env_creator(str(entry))
+    return entry if callable(entry) else load(str(entry))
 
 
 def _argument_names(spec: EnvSpec) -> list[str]:
@@ -112,8 +137,8 @@ def _wrap(env: gym.Env, wrapper: Mapping[str, Any]) -> gym.Env:
             "{_target_: gymnasium.wrappers.FrameStackObservation, stack_size: 4}."
         )
     try:
-        wrapper_class = pkgutil.resolve_name(target)
-    except Exception as error:
+        wrapper_class = load(target)
+    except (Exception, SystemExit) as error:
         hint = did_you_mean(target.rpartition(".")[2], gym.wrappers.__all__)
         raise Refusal(
             f"env.wrappers: cannot import {target} ({describe(error).rstrip('.')})."
@@ -121,7 +146,7 @@ def _wrap(env: gym.Env, wrapper: Mapping[str, Any]) -> gym.Env:
         ) from error
     try:
         wrapped = wrapper_class(env, **kwargs)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise Refusal(f"env.wrappers: {target} raised {describe(error)}") from error
     if not isinstance(wrapped, gym.Env):
         raise Refusal(f"env.wrappers: {target} must return an env, as a gymnasium.Wrapper does.")

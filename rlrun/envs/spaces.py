@@ -1,13 +1,13 @@
 """Gymnasium's spaces, to and from the flat float arrays that the trainers use."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
 
 from rlrun.errors import Refusal
 
+BRIGHT = 32  # an "image" that stays below this holds codes, such as kinds of object, not light
 _PLAIN = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 _PLAIN_NAMES = "Box, Discrete, MultiDiscrete or MultiBinary"
 
@@ -50,14 +50,6 @@ def is_image(space: Space) -> bool:
 def action_size(space: Space) -> int:
     """The number of components in one flat action."""
     return int(np.prod(space.shape or ()))
-
-
-def obs_flattener(space: Space) -> Callable[[Any], Any] | None:
-    """What turns an observation into an array of `obs_shape`. None for a Box: it is one already."""
-    if isinstance(space, spaces.Box):
-        return None
-    flatten = spaces.flatten.dispatch(type(space))
-    return lambda obs: flatten(space, obs)
 
 
 def action_decoder(space: Space) -> Callable[[np.ndarray], np.ndarray | list[np.ndarray]]:

@@ -67,7 +67,7 @@ class _Recorder:
             self.values.append((self.seen.value.item(), self.seen.bootstrap.item()))
 
     def trace(self) -> dict[str, Any]:
-        rewards = [step.reward for step in self.steps]
+        rewards = [step.raw_reward for step in self.steps]
         columns = {"reward": rounded(rewards), "total": rounded(np.cumsum(rewards), 8)}
         if self.values:
             value, bootstrap = torch.tensor(self.values).T

@@ -12,6 +12,8 @@ from torch import Tensor
 from rlrun.algos.batch import Transitions
 from rlrun.algos.estimators import td_target
 from rlrun.algos.trainer import Appraisal
+from rlrun.envs.contract import as_reward
+from rlrun.envs.layers import Tap
 from rlrun.training.learner import Learner
 
 DIGITS = 6  # about all that a float32 holds
@@ -25,6 +27,7 @@ class Step(NamedTuple):
     next_obs: Any
     terminated: bool
     truncated: bool
+    raw_reward: float  # the unwrapped env's
 
     @property
     def ending(self) -> str | None:
@@ -35,10 +38,11 @@ OnReset = Callable[[gym.Env, Any, int | None], None]  # the env, its observation
 OnStep = Callable[[gym.Env, Step], None]
 
 
-class Tap(gym.Wrapper):
+class Listening(gym.Wrapper):
     def __init__(self, env: gym.Env, listeners: Callable[[], tuple[OnReset, OnStep]]) -> None:
         super().__init__(env)
         self.on_reset, self.on_step = listeners()
+        self.paid = Tap(env)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         obs, info = self.env.reset(seed=seed, options=options)
@@ -47,15 +51,17 @@ class Tap(gym.Wrapper):
 
     def step(self, action: Any) -> Any:
         chosen = np.array(action)  # an env may change the array that it is given
+        self.paid.take(0.0)  # by the reset
         obs, reward, terminated, truncated, info = self.env.step(action)
-        paid = np.asarray(reward, float).item()
-        self.on_step(self.env, Step(chosen, paid, obs, bool(terminated), bool(truncated)))
+        paid = as_reward(reward)
+        ended = bool(terminated), bool(truncated)
+        self.on_step(self.env, Step(chosen, paid, obs, *ended, self.paid.take(paid)))
         return obs, reward, terminated, truncated, info
 
 
 def tap(on_reset: OnReset, on_step: OnStep) -> dict[str, Any]:
     """An entry for `env.wrappers`. Entries are deep-copied, which leaves only a function alone."""
-    return {"_target_": f"{__name__}.Tap", "listeners": lambda: (on_reset, on_step)}
+    return {"_target_": f"{__name__}.Listening", "listeners": lambda: (on_reset, on_step)}
 
 
 @torch.no_grad()

@@ -15,16 +15,17 @@ def kernel_and_stride(side: int) -> tuple[int, int]:
 
 
 class Cnn(nn.Module):
-    """Takes [height, width] images, or three axes of which the shorter end is the channels."""
+    """Takes [height, width] images, or three axes of which the shorter end is the channels. A stack
+    of such colour images becomes one with the channels of them all."""
 
     def __init__(self, obs_shape: tuple[int, ...], channels: Sequence[int]) -> None:
         super().__init__()
-        if len(obs_shape) not in (2, 3):
-            raise ValueError(f"an image has 2 or 3 axes, but observations have shape {obs_shape}")
-        self.shape = obs_shape if len(obs_shape) == 3 else (1, *obs_shape)
-        self.channels_last = self.shape[2] < self.shape[0]
-        inputs = self.shape[2 if self.channels_last else 0]
-        side = min(self.shape[:2] if self.channels_last else self.shape[1:])
+        if len(obs_shape) not in (2, 3, 4):
+            raise ValueError(f"images have 2 to 4 axes, but observations have shape {obs_shape}")
+        frames, *image = self.shape = (1, 1, *obs_shape)[-4:]
+        self.channels_last = image[2] < image[0]
+        inputs = frames * image[2 if self.channels_last else 0]
+        side = min(image[:2] if self.channels_last else image[1:])
         self.layers = nn.Sequential()
         for outputs in channels:
             kernel, stride = kernel_and_stride(side)
@@ -35,4 +36,6 @@ class Cnn(nn.Module):
 
     def forward(self, obs: Tensor) -> Tensor:
         images = obs.view(-1, *self.shape)
-        return self.layers(images.permute(0, 3, 1, 2) if self.channels_last else images)
+        if self.channels_last:
+            return self.layers(images.movedim(1, 3).flatten(3).permute(0, 3, 1, 2))
+        return self.layers(images.flatten(1, 2))

@@ -4,7 +4,7 @@ import io
 import logging
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr
+from contextlib import closing, contextmanager, nullcontext, redirect_stderr
 from copy import deepcopy
 from pathlib import Path
 
@@ -13,6 +13,7 @@ import onnx
 import onnxruntime
 import torch
 
+from rlrun.envs.layers import keeps_statistics, layers
 from rlrun.envs.lookup import describe
 from rlrun.errors import Refusal
 from rlrun.output import drafting
@@ -31,6 +32,12 @@ MISMATCH, MAX_MISMATCHES = 1e-3, 3
 def export(policy: Policy, file: Path) -> float:
     """Returns the largest difference from the policy's actions on `SAMPLES` random observations."""
     _refuse_other_file(file)
+    with closing(policy.make_env()) if policy.preparation else nullcontext() as env:
+        if env is not None and any(map(keeps_statistics, layers(env))):
+            raise Refusal(
+                "This policy needs the statistics of its NormalizeObservation wrapper, which the"
+                " file would lack. Train with env.normalize_obs=true, or use rlrun.load_policy."
+            )
     space = deepcopy(policy.task.observation_space)
     space.seed(0)
     traced, checked = ([space.sample() for _ in range(n)] for n in (TRACED_SAMPLES, SAMPLES))

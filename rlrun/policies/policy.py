@@ -1,18 +1,19 @@
 """A saved policy, as a function from an env's observation to its action."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import gymnasium as gym
 import numpy as np
 import torch
-from gymnasium import spaces
 
-from rlrun.envs.interface import Task
+from rlrun.envs.contract import Breach, Reader, obs_reader
+from rlrun.envs.interface import Position, Task
+from rlrun.envs.layers import prepare_as_trained
 from rlrun.envs.make import inspect_task, make_env
-from rlrun.envs.spaces import action_decoder, obs_flattener
+from rlrun.envs.spaces import action_decoder
 from rlrun.errors import Refusal
 from rlrun.records.checkpoint import BEST, LATEST
 from rlrun.records.summary import Summary
@@ -28,6 +29,7 @@ class Policy:
     learner: Learner
     settings: RunSettings
     task: Task
+    preparation: Position  # what the wrappers had learnt about observations
     step: int  # the env steps that it was trained for
 
     @classmethod
@@ -41,8 +43,8 @@ class Policy:
         # Weights are always float32, and bfloat16 products would not carry over to an export.
         settings = replace(settings, precision="fp32")
         task = inspect_task(settings.env)
-        learner, step = load_learner(folder, settings, task, best)
-        return cls(learner, settings, task, step)
+        learner, preparation, step = load_learner(folder, settings, task, best)
+        return cls(learner, settings, task, preparation, step)
 
     def __call__(self, obs: Any) -> Any:
         """The action, ready for `env.step`, for one observation as the env returned it."""
@@ -50,33 +52,25 @@ class Policy:
         return action_decoder(self.task.action_space)(self.learner(obs).numpy())[0]
 
     def make_env(self, render_mode: str | None = None, seed: int = 0) -> gym.Env:
-        """The run's env, with its kwargs and wrappers. `seed` draws its `env.randomize`."""
-        return make_env(self.settings.env, seed, render_mode)
+        """The run's env, with its wrappers as trained. `seed` draws its `env.randomize`."""
+        env = make_env(self.settings.env, seed, render_mode)
+        prepare_as_trained(env, self.preparation)
+        return env
 
     def __repr__(self) -> str:
         return f"<Policy of {self.settings.algo.name} on {self.task.id}, from step {self.step:,}>"
 
     def flatten(self, obs: Any) -> torch.Tensor:
         """One observation as the learner takes it, before any normalisation."""
-        space = self.task.observation_space
-        flatten = obs_flattener(space)
-        # Flattening would take a batch of Discrete observations, or one out of range, for another.
-        if not _has_form(obs, space):
-            raise ValueError(f"The policy takes one observation from {space}, not {obs!r}")
-        flat = np.array(obs if flatten is None else flatten(obs), self.task.obs_dtype, order="C")
-        return torch.from_numpy(flat)
+        try:
+            flat = self._read(obs)
+        except Breach:
+            space = self.task.observation_space
+            raise ValueError(
+                f"The policy takes one observation from {space}, not {obs!r}"
+            ) from None
+        return torch.from_numpy(np.array(flat, self.task.obs_dtype, order="C"))
 
-
-def _has_form(obs: Any, space: gym.Space) -> bool:
-    """As `space.contains`, but a Box's bounds and dtype do not count: many envs ignore them."""
-    if isinstance(space, spaces.Dict):
-        return isinstance(obs, Mapping) and all(
-            key in obs and _has_form(obs[key], part) for key, part in space.items()
-        )
-    if isinstance(space, spaces.Tuple):
-        same_length = isinstance(obs, tuple | list) and len(obs) == len(space)
-        return same_length and all(map(_has_form, obs, space))
-    # As objects, so that the (observation, info) of a reset has a shape too.
-    if np.shape(obs if isinstance(obs, np.ndarray) else np.array(obs, object)) != space.shape:
-        return False
-    return isinstance(space, spaces.Box) or space.contains(np.asarray(obs, space.dtype))
+    @cached_property
+    def _read(self) -> Reader:
+        return obs_reader(self.task.observation_space)

@@ -1,12 +1,12 @@
 """A policy's returns on Gymnasium's own env, which may differ from the one it was trained on."""
 
 import math
-from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 from gymnasium import Space, spaces
 
+from rlrun.envs.contract import Breach
 from rlrun.envs.interface import Task
 from rlrun.envs.lookup import describe
 from rlrun.envs.make import inspect_task
@@ -14,7 +14,7 @@ from rlrun.envs.spaces import is_image
 from rlrun.errors import Refusal
 from rlrun.policies.policy import Policy
 from rlrun.settings import EnvSettings, RunSettings
-from rlrun.training.evaluation import MAX_GYMNASIUM_COPIES, Evaluation
+from rlrun.training.evaluation import MAX_GYMNASIUM_SEEDS, evaluate
 
 RUN_SEEDS = 2**32  # a run's seed is below this, so no run has evaluated on a larger one
 
@@ -39,7 +39,7 @@ def unseen_seed(settings: RunSettings) -> int:
 def play(policy: Policy, episodes: int, seed: int) -> np.ndarray:
     """The return of each of the episodes that a run with this seed evaluates on."""
     # A copy draws its kwargs only once, and episodes that share a draw are not independent.
-    batch = MAX_GYMNASIUM_COPIES if policy.settings.env.randomize else episodes
+    batch = MAX_GYMNASIUM_SEEDS if policy.settings.env.randomize else episodes
     return np.concatenate(
         [
             _play(policy, min(batch, episodes - played), seed + 2 * RUN_SEEDS * played)
@@ -62,11 +62,12 @@ def mean_interval(returns: np.ndarray) -> tuple[float, float] | None:
 def _play(policy: Policy, episodes: int, seed: int) -> np.ndarray:
     settings = policy.settings
     settings = replace(settings, seed=seed, eval=replace(settings.eval, episodes=episodes))
-    with closing(Evaluation([settings], policy.task)) as evaluation:
-        outcome = evaluation.play(policy.learner, [0])[0]
+    outcome = evaluate(policy.learner, [settings], policy.task, {0: policy.preparation})[0]
     if isinstance(outcome, Refusal):
         raise outcome
-    if isinstance(outcome, Exception):
+    if isinstance(outcome, Breach):
+        raise EpisodeFailed(f"{policy.task.id} {outcome}")
+    if isinstance(outcome, BaseException):
         raise EpisodeFailed(f"An episode of {policy.task.id} ended with {describe(outcome)}")
     if not np.isfinite(outcome).all():
         raise EpisodeFailed(f"A return of {policy.task.id} is not finite. Check its rewards.")

@@ -1,6 +1,6 @@
 """The checkpoint files: named arrays and a JSON header, in the safetensors format.
 
-Reading one runs no code. A change to what they hold needs a new `FORMAT` and a migration here.
+Reading one runs no code. A change to what they hold needs a new `FORMAT` and a migration.
 """
 
 import errno
@@ -18,12 +18,11 @@ from safetensors.numpy import save_file
 
 from rlrun.errors import Refusal
 from rlrun.records.files import replacing
+from rlrun.records.migration import Arrays, migrated_arrays, migrated_header
 
-FORMAT = 1
+FORMAT = 2
 LATEST = Path("checkpoints/latest.safetensors")  # all that a run needs to go on
 BEST = Path("checkpoints/best.safetensors")  # the learner at its best evaluation
-
-Arrays = dict[str, np.ndarray]
 
 
 def _crc(array: np.ndarray) -> int:
@@ -57,20 +56,21 @@ def remove_leftovers(folder: Path) -> None:
 class Checkpoint:
     file: Path
     header: dict[str, Any]
+    version: int  # of its format
 
     @classmethod
     def open(cls, file: Path) -> "Checkpoint":
         """Reads the header only."""
         with _reading(file) as opened:
             metadata = opened.metadata()
-            if int(metadata["format"]) > FORMAT:
+            if (version := int(metadata["format"])) > FORMAT:
                 raise Refusal(
-                    f"{file} has format {metadata['format']}, but this version of rlrun reads up "
+                    f"{file} has format {version}, but this version of rlrun reads up "
                     f"to {FORMAT}. Upgrade rlrun."
                 )
             if zlib.crc32(metadata["header"].encode()) != int(metadata["crc"]):
                 raise ValueError("its header fails its checksum")
-            return cls(file, json.loads(metadata["header"]))
+            return cls(file, migrated_header(json.loads(metadata["header"]), version), version)
 
     def arrays(self, prefix: str = "") -> Arrays:
         """Those whose names start with `prefix`."""
@@ -80,7 +80,8 @@ class Checkpoint:
             for name, array in arrays.items():
                 if _crc(array) != crcs[name]:
                     raise ValueError(f"{name} fails its checksum")
-        return arrays
+        arrays = migrated_arrays(arrays, self.version)
+        return {name: array for name, array in arrays.items() if name.startswith(prefix)}
 
 
 @contextmanager

@@ -50,6 +50,7 @@ class Summary:
     engine: str | None = None
     device: str | None = None
     error: str | None = None  # why the run diverged or failed
+    inexact: list[str] = field(default_factory=list)  # how resuming may have changed its course
     figures: Figures | None = None
     diagnoses: list[Diagnosis] = field(default_factory=list)
     versions: dict[str, str] = field(default_factory=dict)

@@ -12,10 +12,11 @@ from dataclasses import replace
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from types import FrameType
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 from rlrun.analysis.diagnosis.rules import diagnosed
-from rlrun.processes import CONTEXT, available_cores, exit_with_parent, training_context
+from rlrun.children import Child
+from rlrun.processes import CONTEXT, STOP_SIGNALS, available_cores, training_context
 from rlrun.records.summary import Status, Summary
 from rlrun.settings import Job
 from rlrun.training.chunk import Chunk
@@ -45,7 +46,7 @@ class Stop:
 
     @classmethod
     def on_signals(cls) -> Self:
-        """Ctrl-C and SIGTERM ask the jobs to stop. A second Ctrl-C does not wait for them."""
+        """Ctrl-C, SIGTERM and SIGHUP ask the jobs to stop. A second Ctrl-C does not wait."""
         stop = cls()
         if threading.current_thread() is threading.main_thread():  # only it can take signals
             _handle_signals(stop._request)
@@ -72,7 +73,8 @@ def train_here(chunk: Chunk, listener: Listener, stop: Stop) -> list[Summary]:
 def train_in_workers(
     chunks: Sequence[Chunk], limit: int | None, listener: Listener, stop: Stop
 ) -> dict[Path, Summary]:
-    """Every job's summary, by folder. A worker that dies takes only its chunk with it."""
+    """Every job's summary, by folder. A worker that dies takes only its chunk with it. A user's env
+    may keep state in its modules, so each of its jobs has a new worker."""
     processes = min(limit or available_cores(), len(chunks))
     waiting = deque(sorted(chunks, key=lambda chunk: chunk.device == "cuda"))
     busy: dict[_Worker, Chunk] = {}
@@ -87,31 +89,43 @@ def train_in_workers(
     try:
         while busy or (waiting and not stop.signal):
             while waiting and len(busy) < processes and not stop.signal:
-                if waiting[0].device == "cuda" and any(c.device == "cuda" for c in busy.values()):
-                    break  # one chunk is enough to fill a GPU
-                worker = idle.pop() if idle else _Worker(stop)
+                if any(_compete(waiting[0], chunk) for chunk in busy.values()):
+                    break
+                worker = idle.pop() if idle and waiting[0].task.is_stock else _Worker(stop)
                 busy[worker] = waiting.popleft()
                 with suppress(OSError):  # if it has died, `poll` finds out
                     worker.pipe.send(busy[worker])
             wait([worker.pipe for worker in busy], POLL_SECONDS)
             for worker, chunk in list(busy.items()):
+                if stop.signal and not worker.is_told and sys.platform != "win32":
+                    worker.is_told = True
+                    worker.process.terminate()  # which lets it leave even an env that hangs
                 try:
-                    results = worker.poll(listener)
+                    if (results := worker.poll(listener)) is None:
+                        continue
                 except (EOFError, OSError):
-                    cause = worker.end()
-                    record(chunk, [give_up(job, listener, "failed", cause) for job in chunk.jobs])
-                    del busy[worker]
+                    cause = worker.cause_of_death()
+                    ending: Any = ("interrupted",) if stop.signal else ("failed", cause)
+                    results = [give_up(job, listener, *ending) for job in chunk.jobs]
                 else:
-                    if results is not None:
-                        record(chunk, results)
+                    if chunk.task.is_stock:
                         idle.append(worker)
-                        del busy[worker]
+                    else:
+                        worker.end()
+                del busy[worker]
+                record(chunk, results)
     finally:
         for worker in [*busy, *idle]:
             worker.end()
     for chunk in waiting:
         record(chunk, [give_up(job, listener, "interrupted") for job in chunk.jobs])
     return summaries
+
+
+def _compete(chunk: Chunk, other: Chunk) -> bool:
+    """One chunk is enough to fill a GPU, and some simulators allow one instance."""
+    on_gpu = chunk.device == other.device == "cuda"
+    return on_gpu or (chunk.task.one_at_a_time and other.task.one_at_a_time)
 
 
 def give_up(job: Job, listener: Listener, status: Status, error: str | None = None) -> Summary:
@@ -126,41 +140,26 @@ def give_up(job: Job, listener: Listener, status: Status, error: str | None = No
     return diagnosed(job, summary, listener.note)
 
 
-class _Worker:
+class _Worker(Child):
     """The parent's side of a process that trains one chunk after another."""
 
     def __init__(self, stop: Stop) -> None:
-        self.pipe, far_end = CONTEXT.Pipe()
-        # Not a daemon, because a daemon may not start the processes that async envs need.
-        self.process = training_context().Process(target=_work, args=(far_end, stop))
-        self.process.start()
-        far_end.close()
+        super().__init__(_work, stop, context=training_context())
+        self.is_told = False  # to stop
 
     def poll(self, listener: Listener) -> list[Summary] | None:
         """Pass on its messages; return its chunk's summaries once they come."""
-        alive = self.process.is_alive()
-        while self.pipe.poll():
+        while self.has_message():
             name, *values = self.pipe.recv()
             if name == "done":
                 return values
             getattr(listener, name)(*values)
-        if not alive:  # its children may hold the pipe open
-            raise EOFError
         return None
 
-    def end(self) -> str:
-        """End it and whatever it started, and say how it died."""
-        _kill_group(self.process.pid)
-        self.process.kill()
-        self.process.join()
-        self.pipe.close()
-        code = self.process.exitcode
-        if code >= 0:
-            return f"its worker process exited with status {code}"
-        advice = "; if memory ran out, lower workers=" if code == -9 else ""
-        return (
-            f"its worker process was killed by signal {-code} ({signal.strsignal(-code)}){advice}"
-        )
+    def cause_of_death(self) -> str:
+        ending = self.end()
+        advice = "; if memory ran out, lower workers=" if self.process.exitcode == -9 else ""
+        return f"its worker process {ending}{advice}"
 
 
 class _Relay:
@@ -189,10 +188,6 @@ def _train(chunk: Chunk, relay: _Relay) -> list[Summary]:
 def _work(pipe: Connection, stop: Stop) -> None:
     relay = _Relay(lambda *message: pipe.send(message), stop)
     _handle_signals(lambda number: setattr(relay, "signalled", True))
-    if sys.platform != "win32":
-        os.setpgid(0, 0)  # a group of its own, so that its children can be ended with it
-    sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__  # not through the parent's bar
-    exit_with_parent(lambda: _kill_group(os.getpid()))
     with suppress(EOFError, BrokenPipeError):
         while True:
             summaries = _train(pipe.recv(), relay)
@@ -201,20 +196,15 @@ def _work(pipe: Connection, stop: Stop) -> None:
             pipe.send(("done", *summaries))
 
 
-def _kill_group(leader: int) -> None:
-    if sys.platform != "win32":
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(leader, signal.SIGKILL)
-
-
 def _handle_signals(react: Callable[[int], None]) -> None:
     owner = os.getpid()
 
     def handler(number: int, frame: FrameType | None) -> None:
         if os.getpid() == owner:
             react(number)
-        elif number == signal.SIGTERM:  # a forked env inherits this handler, and must still end
+        elif number != signal.SIGINT:  # a forked env inherits this handler, and must still end
             os._exit(128 + number)
 
-    signal.signal(signal.SIGINT, handler)
-    signal.signal(signal.SIGTERM, handler)
+    for number in STOP_SIGNALS:
+        if number.name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, handler)

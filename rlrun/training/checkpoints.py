@@ -8,12 +8,12 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rlrun.engine.runner import Engine
-from rlrun.envs.interface import Task
+from rlrun.envs.interface import Envs, Position, Task
 from rlrun.errors import Refusal
 from rlrun.records import checkpoint
 from rlrun.records.checkpoint import BEST, LATEST, Arrays, Checkpoint
@@ -22,6 +22,8 @@ from rlrun.training.chunk import Chunk
 from rlrun.training.learner import Learner
 from rlrun.training.member import Member
 from rlrun.training.routines import Routine
+
+WRAPPERS = "wrappers."
 
 
 @dataclass(frozen=True)
@@ -34,28 +36,41 @@ class Place:
     threads: int
 
 
-def save_latest(member: Member, routine: Routine, chunk: Chunk) -> None:
+class EnvState(NamedTuple):
+    position: Position
+    preparation: Position
+
+    @classmethod
+    def of(cls, envs: Envs, slot: int) -> "EnvState":
+        return cls(envs.save(slot), envs.preparation(slot))
+
+
+def save_latest(
+    member: Member, routine: Routine, chunk: Chunk, envs: EnvState, circumstances: Mapping[str, Any]
+) -> None:
     slot, started = member.slot, perf_counter()
     header = {
         "config": member.job.config,
         "steps": member.steps,
         "place": asdict(Place(chunk.width, slot, chunk.engine, chunk.threads)),
         "device": chunk.device,  # absent means the CPU
+        "circumstances": circumstances,
         "position": routine.position(),
         "member": member.state(),
         "marks": member.writer.marks(),
     }
-    arrays = _prefixed("envs.", routine.collector.envs.save(slot)) | routine.state(slot)
-    arrays |= _snapshot(routine.learner, slot)
+    arrays = _prefixed("envs.", envs.position) | routine.state(slot)
+    arrays |= _snapshot(routine.learner, slot) | _prefixed(WRAPPERS, envs.preparation)
     for name, noise in routine.noises().items():
         arrays |= _prefixed(f"noise.{name}.", noise.save(slot))
     checkpoint.write(member.folder / LATEST, header, arrays)
     member.writer.log(f"Checkpoint at step {member.steps} took {perf_counter() - started:.3f} s")
 
 
-def save_best(member: Member, learner: Learner) -> None:
+def save_best(member: Member, learner: Learner, preparation: Position) -> None:
     header = {"config": member.job.config, "steps": member.steps, "return": member.best_return}
-    checkpoint.write(member.folder / BEST, header, _snapshot(learner, member.slot))
+    arrays = _snapshot(learner, member.slot) | _prefixed(WRAPPERS, preparation)
+    checkpoint.write(member.folder / BEST, header, arrays)
 
 
 def _snapshot(learner: Learner, slot: int) -> Arrays:
@@ -63,35 +78,48 @@ def _snapshot(learner: Learner, slot: int) -> Arrays:
     return {name: view.copy() for name, view in learner.state(slot).items()}
 
 
-def restore(routine: Routine, slot: int, saved: Checkpoint) -> bool:
-    """Into a routine that has just been started. False if an env had to begin a new episode."""
-    arrays, collector = saved.arrays(), routine.collector
+def restore(routine: Routine, slot: int, saved: Checkpoint) -> list[str]:
+    """Into a routine that has just been started. Returns in what its envs may differ."""
+    arrays = saved.arrays()
     routine.seek(saved.header["position"])
-    _fill(routine.state(slot), arrays, saved.file)
+    # An edited trainer may log tags that it did not before.
+    views = {n: v for n, v in routine.state(slot).items() if n in arrays or n[:5] != "pool."}
+    _fill(views, arrays, saved.file)
     for name, noise in routine.noises().items():
         noise.restore(slot, _within(f"noise.{name}.", arrays))
-    exact = collector.envs.restore(slot, _within("envs.", arrays))
-    collector.realign(slot)
-    return exact
+    return routine.collector.restore_envs(slot, _within("envs.", arrays))
+
+
+def refuse_misfit(saved: Checkpoint, settings: RunSettings, task: Task) -> None:
+    """Before anything is touched, for a run whose env, network or trainer has since been edited."""
+    obs = {"collector.obs": np.zeros((settings.env.num_envs, task.obs_size), task.obs_dtype)}
+    arrays = saved.arrays("learner.") | saved.arrays("collector.obs")
+    _fill(Learner([settings], task).state(0) | obs, arrays, saved.file)
 
 
 def load_learner(
     folder: Path, settings: RunSettings, task: Task, best: bool = False
-) -> tuple[Learner, int]:
-    """The run's latest or best policy as a learner of one member, and the step that it is from."""
+) -> tuple[Learner, Position, int]:
+    """The run's latest or best policy: a learner of one member, what its wrappers had learnt, and
+    the step that it is from."""
     file = folder / (BEST if best else LATEST)
     if not file.is_file():
+        if best and not settings.eval.episodes:
+            raise Refusal(f"{folder} has eval.episodes=0, so no policy of it is known to be best.")
         missing = "has not been evaluated yet" if best else "has no checkpoint yet"
         raise Refusal(f"{folder} {missing}. Train it further with rlrun resume.")
     saved = Checkpoint.open(file)
     learner = Learner([settings], task)
     _fill(learner.state(0), saved.arrays("learner."), file)
-    return learner, saved.header["steps"]
+    return learner, _within(WRAPPERS, saved.arrays(WRAPPERS)), saved.header["steps"]
 
 
 def _fill(views: Arrays, arrays: Arrays, file: Path) -> None:
     for name, view in views.items():
-        if name not in arrays or arrays[name].shape != view.shape:
+        if name not in arrays or (arrays[name].shape, arrays[name].dtype) != (
+            view.shape,
+            view.dtype,
+        ):
             raise Refusal(
                 f"{file} does not fit the run's networks and env: {name} is missing or has another "
                 "shape. Undo any change to its config, or to your own env, network or trainer."

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rlrun.envs.interface import Envs
+from rlrun.envs.interface import Envs, Position
 from rlrun.jit import bind, njit
 from rlrun.training.entries import Act
 from rlrun.training.normalization import Tracker
@@ -42,6 +42,7 @@ class Collector:
             _tally,
             self.active,
             envs.reward,
+            envs.raw_reward,
             envs.terminated,
             envs.truncated,
             learner.trainer.settings.gamma.numpy(),
@@ -57,11 +58,15 @@ class Collector:
         self.return_tracker = returns and Tracker(returns, self.discounted_return, self.active)
         envs.reset()
         self.obs[...] = envs.obs
+        self.pixel_scale = learner.pixel_scale
+        self.is_dim = self.pixel_scale is not None and self.pixel_scale.notice(envs.obs)
 
     def step(self) -> None:
         self.noise.draw()
         self.run_act()
         self.envs.step(self.env_action, self.active)
+        if self.is_dim and self.pixel_scale:
+            self.is_dim = self.pixel_scale.notice(self.envs.obs, self.envs.next_obs)
         if self.obs_tracker:
             self.obs_tracker.add()
         if self._store(self.slot):
@@ -76,12 +81,14 @@ class Collector:
         names = ("obs", "episode_return", "discounted_return")
         return {f"collector.{name}": getattr(self, name)[member] for name in names}
 
-    def realign(self, member: int) -> None:
-        """After a restore: forget the unfinished episode of each env that did not come back."""
-        lost = (self.obs[member] != self.envs.obs[member]).any(-1)
+    def restore_envs(self, member: int, position: Position) -> list[str]:
+        """Forgets the unfinished episode of each env that does not come back. Returns in what
+        the envs may differ from those that were saved."""
+        lost, doubts = self.envs.restore(member, position)
         self.episode_return[member, lost] = self.episode_steps[member, lost] = 0
         self.storage.truncated[member, lost, self.slot - 1] = True
         self.obs[member] = self.envs.obs[member]
+        return doubts
 
     def take_episodes(self) -> list[Episode]:
         """Those that ended since the last call, oldest first."""
@@ -96,6 +103,7 @@ class Collector:
 def _tally(
     active: np.ndarray,
     reward: np.ndarray,
+    raw_reward: np.ndarray,
     terminated: np.ndarray,
     truncated: np.ndarray,
     gamma: np.ndarray,
@@ -115,7 +123,7 @@ def _tally(
                 continue
             so_far = discounted_return[m, e, 0] if episode_steps[m, e] else 0.0
             discounted_return[m, e, 0] = gamma[m, 0] * so_far + reward[m, e]
-            episode_return[m, e] += reward[m, e]
+            episode_return[m, e] += raw_reward[m, e]
             episode_steps[m, e] += 1
             if terminated[m, e] or truncated[m, e]:
                 episodes[count, 0] = m

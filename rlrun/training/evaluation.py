@@ -1,69 +1,86 @@
 """Plays the deterministic policy on envs and seeds that training never sees."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 import torch
 
-from rlrun.envs.interface import Envs, Task
+from rlrun.envs.gym_envs import GymEnvs
+from rlrun.envs.interface import Envs, Position, Task
 from rlrun.envs.make import make_envs
+from rlrun.envs.single import makers
+from rlrun.envs.state.shared import undone
+from rlrun.seeding import kept_globals
 from rlrun.settings import RunSettings
 from rlrun.training.learner import Learner
 from rlrun.training.streams import Purpose, spawn_seeds
 
-# More copies share the cost of a forward pass, but a Gymnasium env takes time and memory to make.
-MAX_KERNEL_COPIES, MAX_GYMNASIUM_COPIES = 128, 10
+# Episodes are dealt out to this many seeds. Playing those side by side shares the cost of a forward
+# pass, but a Gymnasium env takes time and memory to make.
+MAX_KERNEL_SEEDS, MAX_GYMNASIUM_SEEDS = 128, 10
 
 
-class Evaluation:
-    """Every call plays the same seeds, so a change in return comes from the policy."""
+def evaluate(
+    learner: Learner,
+    members: Sequence[RunSettings],
+    task: Task,
+    preparations: dict[int, Position],
+    on_step: Callable[[], None] = lambda: None,
+) -> dict[int, np.ndarray | BaseException]:
+    """For each slot in `preparations`, the return of every episode, or what its env raised.
 
-    def __init__(self, members: Sequence[RunSettings], task: Task) -> None:
-        self.members, self.task = members, task
-        self.episodes = members[0].eval.episodes
+    Every call plays the same seeds in new envs, so a change in return comes from the policy. The
+    episodes are dealt out beforehand: counting the first to finish would favour short ones.
+    """
+    env, episodes = members[0].env, members[0].eval.episodes
+    if task.max_episode_steps is None:
+        limit = members[0].eval.max_episode_steps
+        env, task = replace(env, max_episode_steps=limit), replace(task, max_episode_steps=limit)
+    count = min(episodes, MAX_KERNEL_SEEDS if task.has_kernel else MAX_GYMNASIUM_SEEDS)
+    copies = count if task.is_stock else min(count, env.num_envs if task.sharing == "none" else 1)
+    # Each seed plays its own episode, then the one `count` further on, and so on.
+    firsts = np.arange(-(-count // copies) * copies).reshape(-1, copies)
+    seeds = np.array([spawn_seeds(each.seed, Purpose.EVALUATION, firsts.size) for each in members])
+    returns = np.zeros((len(members), episodes))
+    errors: dict[int, BaseException] = {}
+    with ExitStack() as stack:
+        if not task.is_stock:
+            stack.enter_context(kept_globals())
+            stack.enter_context(undone(makers(env)))
+        prepared = [preparations.get(slot, {}) for slot in range(len(members))]
+        envs = make_envs(env, task, seeds[:, firsts[0]].tolist(), prepared)
+        stack.enter_context(closing(envs))
+        for first in firsts:
+            if first[0]:
+                assert isinstance(envs, GymEnvs)
+                envs.reseed(seeds[:, first].tolist())
+            envs.reset()
+            active = np.zeros(envs.reward.shape, bool)
+            active[list(preparations.keys() - envs.errors.keys() - errors.keys())] = first < count
+            _play(learner, envs, active, np.tile(first, (len(members), 1)), count, returns, on_step)
+            errors = envs.errors | errors
+    return {slot: errors.get(slot, returns[slot]) for slot in preparations}
 
-    @cached_property
-    def envs(self) -> Envs:
-        env, task = self.members[0].env, self.task
-        if task.max_episode_steps is None:
-            limit = self.members[0].eval.max_episode_steps
-            env = replace(env, max_episode_steps=limit)
-            task = replace(task, max_episode_steps=limit)
-        if env.backend == "async":
-            env = replace(env, backend="gymnasium")
-        copies = min(self.episodes, MAX_KERNEL_COPIES if task.has_kernel else MAX_GYMNASIUM_COPIES)
-        seeds = [spawn_seeds(member.seed, Purpose.EVALUATION, copies) for member in self.members]
-        return make_envs(replace(env, num_envs=copies), task, seeds)
 
-    @torch.inference_mode()
-    def play(self, learner: Learner, slots: Sequence[int]) -> dict[int, np.ndarray | Exception]:
-        """For each slot, the return of every episode, or what its env raised.
-
-        Episodes are dealt out to the copies beforehand: counting the first to finish would favour
-        short ones.
-        """
-        envs = self.envs
-        envs.reset()
-        members, copies = envs.reward.shape
-        returns = np.zeros((members, self.episodes))
-        episode = np.tile(np.arange(copies), (members, 1))
-        totals = np.zeros(envs.reward.shape)
-        active = np.zeros(envs.reward.shape, bool)
-        active[[slot for slot in slots if slot not in envs.errors]] = True
-        obs = torch.from_numpy(envs.obs)
-        while active.any():
-            envs.step(learner(obs).contiguous().numpy(), active)
-            np.add(totals, envs.reward, out=totals, where=active)
-            ended = active & (envs.terminated | envs.truncated)
-            if ended.any():
-                returns[ended.nonzero()[0], episode[ended]] = totals[ended]
-                totals[ended] = 0
-                episode[ended] += copies
-                active &= episode < self.episodes
-        return {slot: envs.errors.get(slot, returns[slot]) for slot in slots}
-
-    def close(self) -> None:
-        if "envs" in vars(self):
-            self.envs.close()
+def _play(
+    learner: Learner,
+    envs: Envs,
+    active: np.ndarray,
+    episode: np.ndarray,
+    stride: int,
+    returns: np.ndarray,
+    on_step: Callable[[], None],
+) -> None:
+    totals, obs = np.zeros(active.shape), torch.from_numpy(envs.obs)
+    while active.any():
+        on_step()
+        envs.step(learner(obs).contiguous().numpy(), active)
+        np.add(totals, envs.raw_reward, out=totals, where=active)
+        ended = active & (envs.terminated | envs.truncated)
+        if ended.any():
+            returns[ended.nonzero()[0], episode[ended]] = totals[ended]
+            totals[ended] = 0
+            episode[ended] += stride
+            active &= episode < returns.shape[1]

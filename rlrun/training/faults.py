@@ -4,6 +4,9 @@ import errno
 import traceback
 from typing import NamedTuple
 
+import numpy as np
+
+from rlrun.envs.contract import Breach
 from rlrun.errors import Refusal
 from rlrun.records.summary import Status
 from rlrun.training.routines import Routine
@@ -32,10 +35,14 @@ class Fault(NamedTuple):
 
 def raised(what: str, error: BaseException, step: int) -> Fault:
     message = f"{what} raised {type(error).__name__} at step {step}: {error}"
+    if isinstance(error, Breach):
+        message = f"At step {step}, {what.lower()} {error}"
+    elif isinstance(error, SystemExit):
+        message = f"{what} called sys.exit({error.code!r}) at step {step}."
     return Fault("failed", message, "".join(traceback.format_exception(error)))
 
 
-def unexpected(error: Exception, step: int) -> Fault:
+def unexpected(error: BaseException, step: int) -> Fault:
     if isinstance(error, Refusal):
         return Fault("failed", str(error))
     if isinstance(error, OSError) and error.errno in WRITE_ERRORS:
@@ -46,6 +53,17 @@ def unexpected(error: Exception, step: int) -> Fault:
             "go on with rlrun resume.",
         )
     return raised("Training", error, step)
+
+
+def evaluation_fault(outcome: np.ndarray | BaseException, step: int) -> Fault | None:
+    if isinstance(outcome, BaseException):
+        fault = raised("The evaluation", outcome, step)
+        advice = "Training is saved: go on with rlrun resume, if need be with eval.episodes=0."
+        return fault._replace(message=f"{fault.message.rstrip('.')}. {advice}")
+    if not np.isfinite(outcome).all():
+        message = f"An evaluation return is not finite at step {step}. Check the env's rewards."
+        return Fault("diverged", message)
+    return None
 
 
 def bad_weights(routine: Routine, slot: int, step: int) -> Fault | None:

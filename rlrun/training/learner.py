@@ -11,7 +11,7 @@ from rlrun.models.members import per_member, setting
 from rlrun.models.parts import Parts
 from rlrun.registry import trainer_class
 from rlrun.settings import RunSettings
-from rlrun.training.normalization import Moments, has_measurements
+from rlrun.training.normalization import Moments, PixelScale, has_measurements
 
 
 class Learner(nn.Module):
@@ -29,6 +29,7 @@ class Learner(nn.Module):
         self.members, self.num_envs = len(members), env.num_envs
         self.obs_size, self.obs_dtype = task.obs_size, task.obs_dtype
         self.reward_scale = setting(per_member(member.env.reward_scale for member in members))
+        self.pixel_scale = PixelScale(self.members) if task.is_image else None
         normalize_obs = env.normalize_obs and has_measurements(task)
         self.obs_moments = Moments(self.members, task.obs_size) if normalize_obs else None
         self.return_moments = Moments(self.members, 1) if env.normalize_reward else None
@@ -42,7 +43,8 @@ class Learner(nn.Module):
         """The buffers that the loop keeps up to date, and the entries only read."""
         moments = filter(None, (self.obs_moments, self.return_moments))
         clock = self.clock.state_dict(keep_vars=True).values()
-        return [*clock, *(buffer for each in moments for buffer in (each.center, each.scale))]
+        scales = [buffer for each in moments for buffer in (each.center, each.scale)]
+        return [*clock, *scales, *(self.pixel_scale.buffers() if self.pixel_scale else ())]
 
     def learnt(self) -> list[Tensor]:
         """The buffers that the entries change."""
@@ -51,8 +53,8 @@ class Learner(nn.Module):
 
     def observe(self, obs: Tensor) -> Tensor:
         """From flat raw observations, [member, sample, size], to what the networks take."""
-        if obs.dtype == torch.uint8:
-            return obs / 255
+        if self.pixel_scale is not None:
+            return self.pixel_scale(obs)
         return obs if self.obs_moments is None else self.obs_moments.standardize(obs)
 
     def scale_reward(self, reward: Tensor) -> Tensor:

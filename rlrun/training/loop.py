@@ -1,7 +1,7 @@
 """Trains one chunk from its first step, or its checkpoints, to its last evaluation."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from time import perf_counter
@@ -11,36 +11,56 @@ import numpy as np
 import torch
 
 from rlrun.engine.builders import Stopped
+from rlrun.envs.interface import Position
 from rlrun.records.checkpoint import LATEST, Checkpoint
 from rlrun.records.summary import Status, Summary
+from rlrun.seeding import kept_globals
 from rlrun.training import checkpoints
 from rlrun.training.chunk import Chunk, Device
-from rlrun.training.evaluation import Evaluation
-from rlrun.training.faults import Fault, bad_weights, find_fault, raised, unexpected
+from rlrun.training.evaluation import evaluate
+from rlrun.training.faults import (
+    Fault,
+    bad_weights,
+    evaluation_fault,
+    find_fault,
+    raised,
+    unexpected,
+)
 from rlrun.training.member import Member
 from rlrun.training.observer import Observer
+from rlrun.training.saver import Saver
 from rlrun.training.starting import start_routine, start_workers
+from rlrun.training.watchdog import Hung, watchdog
 
 POLL_SECONDS = 0.1
 FLUSH_SECONDS = 3.0
+EVALUATION_GRACE_SECONDS = 0.5  # a short evaluation is finished even if a stop is asked for
 
 
 def train(chunk: Chunk, observer: Observer) -> list[Summary]:
     """One summary for each job. A job's failure is recorded in it, not raised."""
     torch.set_num_threads(chunk.threads)
+    loop = Loop(chunk, observer)
     # Adam's averages of a zero gradient decay into denormal numbers, which many CPUs handle slowly.
     torch.set_flush_denormal(True)
-    loop = Loop(chunk, observer)
+    stack = ExitStack()
     try:
+        if not chunk.task.is_stock:
+            stack.enter_context(kept_globals())
+            stack.enter_context(watchdog(observer.should_stop, loop.cut_off))
+        loop.start(stack)
         loop.run()
     except Stopped:
-        for member in list(loop.living):
-            loop.end(member, "interrupted")
-    except Exception as error:  # users' envs, networks and trainers can raise anything
+        loop.interrupt()
+    except Hung:
+        loop.cut_off()
+    except (Exception, SystemExit) as error:  # users' code can raise anything
         for member in list(loop.living):
             loop.fail(member, unexpected(error, member.steps))
     finally:
         torch.set_flush_denormal(False)
+        with suppress(Hung, Exception, SystemExit):  # an env that will not close spoils nothing now
+            stack.close()
     return [member.summary for member in loop.members.values()]
 
 
@@ -51,57 +71,64 @@ class Loop:
             slot: Member(job, chunk.task, slot) for slot, job in chunk.by_slot().items()
         }
         self.living = list(self.members.values())
-        self.evaluation = Evaluation(chunk.members(), chunk.task)
-        self.started = False
+        self.started, self.is_between_rounds = False, True
         self.next_tick = self.next_poll = 0.0
 
     def run(self) -> None:
-        with ExitStack() as stack:
-            self.start(stack)
+        self.attend()
+        while self.living:
+            self.is_between_rounds = False
+            self.advance_until_needed()
             self.attend()
-            while self.living:
-                self.advance_until_needed()
-                self.attend()
 
     def start(self, stack: ExitStack) -> None:
+        """A resumed job's records are left alone until it is known to go on."""
         saved = {}
         for member in list(self.living):
             with self.guard(member):
-                if (member.folder / LATEST).exists():
+                if member.is_resumed:
                     saved[member] = Checkpoint.open(member.folder / LATEST)
-                member.open(saved.get(member))
+                else:
+                    member.open(None)
         self.routine, engine = start_routine(
             self.chunk, self.observer.note, self.observer.should_stop
         )
+        stack.callback(self.routine.close)
         device = self.routine.runner.device
         self.chunk = replace(self.chunk, engine=engine, device=cast(Device, device))
-        stack.callback(self.routine.close)
-        stack.callback(self.evaluation.close)
+        self.saver = Saver(self.chunk, self.routine)
         for slot, member in self.members.items():
             if member not in self.living:
                 self.routine.retire(slot)
         for member in list(self.living):
             with self.guard(member):
+                if member in saved:
+                    self.resume(member, saved[member])
+            if member in self.living:
                 member.summary = replace(member.summary, engine=engine, device=device)
                 member.writer.log(f"Training from step {member.steps}: {engine}, on {device}")
-                if member in saved and not checkpoints.restore(
-                    self.routine, member.slot, saved[member]
-                ):
-                    text = f"{self.chunk.task.id} cannot resume mid-episode, so a new one starts."
-                    self.observer.note(text)
-                    member.writer.log(text)
         if saved:
             self.routine.upload()
         start_workers(self.routine, self.chunk)
         self.started, self.origin = True, perf_counter()
         self.next_flush = self.origin + FLUSH_SECONDS
-        self.next_checkpoint = self.origin + self.chunk.jobs[0].settings.checkpoint.every_seconds
+
+    def resume(self, member: Member, saved: Checkpoint) -> None:
+        errors = self.routine.collector.envs.errors
+        reasons = [] if member.slot in errors else self.saver.restore(member.slot, saved)
+        if error := errors.pop(member.slot, None):
+            self.fail(member, raised("The env", error, saved.header["steps"]))
+            return
+        member.open(saved)
+        if reasons and not member.is_finished():
+            member.note_inexact(reasons)
+            self.observer.note(f"This resume is not exact: {'; '.join(reasons)}.")
 
     def advance_until_needed(self) -> None:
         """The hot loop. Rounds can take mere microseconds, so it checks only plain numbers."""
         advance, collector, pool = self.routine.advance, self.routine.collector, self.routine.pool
         errors, next_tick = collector.envs.errors, self.next_tick
-        deadline = min(self.next_poll, self.next_checkpoint)
+        deadline = min(self.next_poll, self.saver.next_due)
         while True:
             advance()
             if collector.episode_count or collector.ticks >= next_tick:
@@ -109,21 +136,20 @@ class Loop:
             if collector.faulty or pool.faulty or errors or perf_counter() >= deadline:
                 return
 
-    def attend(self) -> None:
-        """Everything that happens between two rounds."""
-        routine, collector, now = self.routine, self.routine.collector, perf_counter()
-        steps = routine.member_steps.ravel().tolist()
+    def count(self, now: float) -> None:
+        steps = self.routine.member_steps.ravel().tolist()
         for member in self.living:
             member.steps = steps[member.slot]
             member.seconds = member.earlier_seconds + now - self.origin
-        for slot, step, episode_return, length in routine.take_episodes():
+        for slot, step, episode_return, length in self.routine.take_episodes():
             self.members[slot].add_episode(step, episode_return, length)
-        if collector.faulty or routine.pool.faulty or collector.envs.errors:
-            collector.faulty = routine.pool.faulty = False
-            for member in list(self.living):
-                if fault := find_fault(routine, member.slot, member.steps):
-                    self.fail(member, fault)
-            collector.envs.errors.clear()  # any that remain belong to padding
+
+    def attend(self) -> None:
+        """Everything that happens between two rounds."""
+        routine, collector, now = self.routine, self.routine.collector, perf_counter()
+        self.is_between_rounds = True
+        self.count(now)
+        self.check_faults()
         for member in self.living:
             if member.steps >= member.next_log:
                 member.log_point(routine.pool)
@@ -135,14 +161,23 @@ class Loop:
                     self.finish(member)
                 elif member in self.living and member.steps >= pause:
                     with self.guard(member):
-                        checkpoints.save_latest(member, routine, self.chunk)
+                        self.saver.save(member)
                         self.end(member, "interrupted")
-        if now >= self.next_checkpoint:
-            self.save_checkpoints()
+        if now >= self.saver.next_due:
+            self.save_checkpoints(self.living)
         if now >= self.next_poll:
             self.poll(now)
         gap = min((min(m.next_event(), pause) - m.steps for m in self.living), default=0)
         self.next_tick = collector.ticks + math.ceil(gap / routine.learner.num_envs)
+
+    def check_faults(self) -> None:
+        routine, collector = self.routine, self.routine.collector
+        if collector.faulty or routine.pool.faulty or collector.envs.errors:
+            collector.faulty = routine.pool.faulty = False
+            for member in list(self.living):
+                if fault := find_fault(routine, member.slot, member.steps):
+                    self.fail(member, fault)
+            collector.envs.errors.clear()  # any that remain belong to padding
 
     def sound(self, members: list[Member]) -> list[Member]:
         """Those whose weights are finite. The others end here, and keep their last checkpoint."""
@@ -153,42 +188,93 @@ class Loop:
         return [member for member in members if member in self.living]
 
     def evaluate(self, members: list[Member]) -> None:
-        started = perf_counter()
+        """Whatever happens in an evaluation, the training before it has been saved or still is."""
         members = self.sound([m for m in members if m.history.evaluated_steps < m.steps])
-        outcomes = self.evaluation.play(self.routine.learner, [member.slot for member in members])
-        for member in members:
-            outcome = outcomes[member.slot]
-            if isinstance(outcome, Exception):
-                self.fail(member, raised("The evaluation env", outcome, member.steps))
-            elif not np.isfinite(outcome).all():
-                message = f"An evaluation return is not finite at step {member.steps}."
-                self.fail(member, Fault("diverged", f"{message} Check the env's rewards."))
-            elif member.log_evaluation(outcome):
-                with self.guard(member):
-                    checkpoints.save_best(member, self.routine.learner)
+        if not (members and members[0].settings.eval.episodes):
+            return
+        task, collector, started = self.chunk.task, self.routine.collector, perf_counter()
+        preparations = {m.slot: self.saver.preparation(m) for m in members}
+        # Users' envs train in chunks of one.
+        ends = members[0].is_finished() or members[0].steps >= self.chunk.pause_at
+        closes = not task.is_stock and (ends or task.sharing == "world")
+        risky = closes or (not task.is_stock and self.saver.can_afford())
+        self.save_checkpoints([m for m in members if risky or m.is_finished()])
+        if closes:
+            collector.envs.close()
+        outcomes = self.play({m.slot: preparations[m.slot] for m in members if m in self.living})
+        for slot, outcome in outcomes.items():
+            self.record(self.members[slot], outcome, preparations[slot])
+        may_be_disturbed = task.sharing == "unknown" and self.routine.learner.num_envs == 1
+        if not task.is_stock and self.living and not ends and (closes or may_be_disturbed):
+            collector.envs.reset()
+            slot, position = members[0].slot, self.saver.env_state(members[0]).position
+            if not collector.envs.errors:
+                for doubt in collector.restore_envs(slot, position):
+                    members[0].writer.log(f"Back from the evaluation in {task.id}: {doubt}")
+            self.check_faults()
         self.origin += perf_counter() - started  # evaluation is not training time
 
-    def save_checkpoints(self) -> None:
-        started, settings = perf_counter(), self.chunk.jobs[0].settings.checkpoint
-        for member in self.sound([member for member in self.living if member.steps]):
+    def play(self, preparations: dict[int, Position]) -> Mapping[int, np.ndarray | BaseException]:
+        def poll_if_due() -> None:
+            if (now := perf_counter()) >= self.next_poll:
+                self.poll(now)
+
+        self.next_poll = perf_counter() + EVALUATION_GRACE_SECONDS
+        chunk = self.chunk
+        try:
+            return evaluate(
+                self.routine.learner, chunk.members(), chunk.task, preparations, poll_if_due
+            )
+        except Stopped:
+            raise
+        except (Exception, SystemExit) as error:  # such as a user's best_action
+            return dict.fromkeys(preparations, error)
+        finally:
+            self.next_poll = 0.0
+
+    def record(
+        self, member: Member, outcome: np.ndarray | BaseException, wrappers: Position
+    ) -> None:
+        if fault := evaluation_fault(outcome, member.steps):
+            self.save_checkpoints([member])
+            self.fail(member, fault)
+        elif member.log_evaluation(cast(np.ndarray, outcome)):
             with self.guard(member):
-                checkpoints.save_latest(member, self.routine, self.chunk)
-        took = perf_counter() - started
-        pause = max(settings.every_seconds, took * (1 / settings.max_time_share - 1))
-        self.next_checkpoint = started + took + pause
+                checkpoints.save_best(member, self.routine.learner, wrappers)
+
+    def save_checkpoints(self, members: list[Member]) -> None:
+        with self.saver.timed(everyone=members == self.living):
+            for member in self.sound([member for member in members if member.steps]):
+                with self.guard(member):
+                    self.saver.save(member)
 
     def poll(self, now: float) -> None:
         self.next_poll = now + POLL_SECONDS
         for member in self.living:
             self.observer.progress(member.folder, member.steps, member.running_return())
         if self.observer.should_stop():
-            self.save_checkpoints()
             raise Stopped
         if now >= self.next_flush:
             self.next_flush = now + FLUSH_SECONDS
             for member in self.living:
                 member.writer.flush()
                 member.save_summary()
+
+    def interrupt(self) -> None:
+        if self.started:
+            self.save_checkpoints(self.living)
+        for member in list(self.living):
+            self.end(member, "interrupted")
+
+    def cut_off(self) -> None:
+        """The env hangs, perhaps in the middle of a round."""
+        self.observer.note(f"{self.chunk.task.id} does not answer, so it is cut off.")
+        if self.started and not self.is_between_rounds:
+            self.count(perf_counter())
+            for member in self.living:
+                member.note_inexact(["its env hung, and was cut off in the middle of a round"])
+                self.saver.abandon_episodes(member)
+        self.interrupt()
 
     @contextmanager
     def guard(self, member: Member) -> Iterator[None]:
@@ -201,7 +287,7 @@ class Loop:
     def finish(self, member: Member) -> None:
         with self.guard(member):
             member.log_point(self.routine.pool)
-            checkpoints.save_latest(member, self.routine, self.chunk)
+            self.saver.save(member)
             if member.settings.log.figures:
                 member.add_figures(self.routine.pool.first_deltas[member.slot])
             self.end(member, "finished")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from rlrun.envs.interface import Task
-from rlrun.records.checkpoint import Checkpoint, remove_leftovers
+from rlrun.records.checkpoint import LATEST, Checkpoint, remove_leftovers
 from rlrun.records.summary import Figures, Status, Summary
 from rlrun.records.writer import RunWriter, library_versions
 from rlrun.settings import Job
@@ -47,6 +47,7 @@ class Member:
         self.history = History(smoothed_return=solved.start)
         self.recent_returns: deque[float] = deque(maxlen=solved.window)
         self.last_five: deque[float] = deque(maxlen=5)
+        self.is_resumed, self.is_open = (self.folder / LATEST).exists(), False
         self.steps = self.episodes = 0
         self.seconds = self.earlier_seconds = 0.0  # of training: in all, and before this process
 
@@ -60,16 +61,17 @@ class Member:
             self.last_five.extend(state["last_five"])
             self.steps, self.episodes = saved.header["steps"], state["episodes"]
             self.seconds = self.earlier_seconds = state["seconds"]
+        self.is_open = True
         remove_leftovers(self.folder)
         self.next_log = next_multiple(self.steps, self.settings.log.every_steps)
-        self.next_eval = next_multiple(self.steps, self.settings.eval.every_steps)
+        self.next_eval = self.evaluation_after(self.history.evaluated_steps)
         self.save_summary()
         self.writer = RunWriter(self.job, saved.header["marks"] if saved else None)
 
     def state(self) -> dict[str, Any]:
         kept = ("eval_return_mean", "eval_return_std", "solved_at_step", "solved_at_episode")
         return {
-            "summary": {name: getattr(self.summary, name) for name in kept},
+            "summary": {name: getattr(self.summary, name) for name in (*kept, "inexact")},
             "history": asdict(self.history),
             "recent_returns": list(self.recent_returns),
             "last_five": list(self.last_five),
@@ -115,6 +117,17 @@ class Member:
         solved = self.summary.solved_at_step is not None
         return self.settings.is_finished(self.steps, self.episodes, solved)
 
+    def evaluation_after(self, steps: int) -> float:
+        settings = self.settings.eval
+        return next_multiple(steps, settings.every_steps) if settings.episodes else math.inf
+
+    def note_inexact(self, reasons: list[str]) -> None:
+        lines = [f"from step {self.steps}: {reason}" for reason in reasons]
+        known = dict.fromkeys([*self.summary.inexact, *lines])
+        self.summary = replace(self.summary, inexact=list(known))
+        for line in lines:
+            self.writer.log(f"Not exact {line}")
+
     def next_event(self) -> float:
         """The step by which the loop must look at this member again."""
         return min(self.next_log, self.next_eval, self.settings.total_steps)
@@ -136,7 +149,7 @@ class Member:
 
     def log_evaluation(self, returns: np.ndarray) -> bool:
         """Returns whether it is the best so far. Of equals, the later policy counts."""
-        self.next_eval = next_multiple(self.steps, self.settings.eval.every_steps)
+        self.next_eval = self.evaluation_after(self.steps)
         mean, std = float(returns.mean()), float(returns.std())
         self.summary = replace(self.summary, eval_return_mean=mean, eval_return_std=std)
         self.writer.point(self.steps, {"return/eval": mean})
@@ -170,8 +183,17 @@ class Member:
         self.summary.write(self.folder)
 
     def end(self, status: Status, error: str | None = None, details: str = "") -> None:
+        if self.is_resumed and not self.is_open:  # it never got going again
+            self.summary = Summary.standing(self.folder, self.settings.seed)
+            if self.summary.status == "finished":  # and keeps its result, here and in its folder
+                self.summary = replace(self.summary, error=error)
+                return
+            self.summary = replace(self.summary, status=status, error=error)
+            self.summary.write(self.folder)
+            return
         self.summary = replace(self.summary, status=status, error=error)
-        if error:  # an earlier evaluation says nothing about the policy that was left
+        # An earlier evaluation says nothing about the policy that was left.
+        if error or (status == "finished" and self.history.evaluated_steps < self.steps):
             self.summary = replace(self.summary, eval_return_mean=None, eval_return_std=None)
         try:
             if writer := vars(self).pop("writer", None):

@@ -6,6 +6,7 @@ from gymnasium.spaces import Discrete, MultiBinary, MultiDiscrete
 from torch import Tensor, nn
 
 from rlrun.envs.interface import Task
+from rlrun.envs.spaces import BRIGHT
 from rlrun.jit import bind, njit
 
 CLIP = 10.0
@@ -15,6 +16,25 @@ def has_measurements(task: Task) -> bool:
     """Pixels and one-hot codes already lie between 0 and 1, so they are never standardised."""
     coded = isinstance(task.observation_space, Discrete | MultiDiscrete | MultiBinary)
     return not (task.is_image or coded)
+
+
+class PixelScale(nn.Module):
+    """Bytes are divided by 255 from the first bright one on. Until then they are taken for codes,
+    as a grid world's are, which would all but vanish."""
+
+    def __init__(self, members: int) -> None:
+        super().__init__()
+        self.divisor = nn.Buffer(torch.ones(members, 1))
+
+    def notice(self, *observations: np.ndarray) -> bool:
+        """Of [member, env, size]. Returns whether some member has yet to see a bright one."""
+        divisor = self.divisor.numpy()
+        for obs in observations:
+            divisor[obs.max((1, 2)) >= BRIGHT] = 255
+        return bool((divisor == 1).any())
+
+    def forward(self, obs: Tensor) -> Tensor:
+        return obs / self.divisor.unsqueeze(1)
 
 
 class Moments(nn.Module):

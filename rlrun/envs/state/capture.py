@@ -1,0 +1,178 @@
+"""From live objects to a snapshot."""
+
+import json
+import logging
+import types
+from collections import deque
+from collections.abc import Mapping
+from contextlib import suppress
+from enum import Enum
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from rlrun.envs.state.objects import (
+    ABSENT,
+    Node,
+    Origin,
+    Root,
+    Snapshot,
+    attributes,
+    checksum,
+    is_generator,
+    is_torch,
+    memory_owner,
+    name_of,
+)
+from rlrun.seeding import generator_state
+from rlrun.user_code import is_local, is_stock, package_of
+
+# From these sizes on, what is still as it was made is kept as a checksum: a data set, for one.
+BULKY_ITEMS, BULKY_BYTES = 256, 2**16
+SCALARS = (type(None), bool, int, float, str)
+STATELESS = (types.ModuleType, logging.Logger, gym.envs.registration.EnvSpec)
+COLLECTIONS = (list, deque, set, tuple, frozenset)
+
+
+def note_origin(roots: Mapping[str, Root]) -> Origin:
+    _Writer(roots, origin := Origin(), is_new=True).snapshot()
+    return origin
+
+
+def capture(roots: Mapping[str, Root], origin: Origin | None = None) -> Snapshot:
+    return _Writer(roots, origin or Origin(), is_new=False).snapshot()
+
+
+class _Writer:
+    def __init__(self, roots: Mapping[str, Root], origin: Origin, is_new: bool) -> None:
+        self.roots, self.origin, self.is_new = roots, origin, is_new
+        self.content = bytearray()
+        self.paths = {id(root.owner): (path, root.owner) for path, root in roots.items()}
+        envs = (root.owner for root in roots.values() if isinstance(root.owner, gym.Env))
+        self.packages = {package_of(type(env).__module__) for env in envs}
+
+    def snapshot(self) -> Snapshot:
+        tree = {path: self.whole(root, path) for path, root in self.roots.items()}
+        parts = {"tree": json.dumps(tree).encode(), "bytes": bytes(self.content)}
+        return {name: np.frombuffer(part, np.uint8) for name, part in parts.items()}
+
+    def whole(self, root: Root, path: str) -> Node:
+        if is_generator(root.owner):
+            return self.describe(root.owner, path)
+        own = attributes(root.owner)
+        names = own if root.names is None else [name for name in root.names if name in own]
+        fields = {name: self.attribute(own[name], f"{path}.{name}") for name in sorted(names)}
+        return ["object", name_of(type(root.owner)), fields]
+
+    def attribute(self, value: Any, path: str) -> Node:
+        """One that never changed, such as a port's number, is for each process to decide."""
+        if type(value) in SCALARS:
+            if self.is_new:
+                self.origin.scalars[path] = value
+            if repr(self.origin.scalars.get(path, ABSENT)) == repr(value):
+                return ["as made", value]
+        return self.node(value, path)
+
+    def node(self, value: Any, path: str) -> Node:
+        if type(value) in SCALARS:
+            return value
+        if isinstance(value, np.generic) and not value.dtype.hasobject:
+            return ["number", self.array(np.asarray(value))]
+        if isinstance(value, STATELESS):
+            return ["keep"]
+        if isinstance(value, Enum | type):
+            return [
+                "named",
+                f"{name_of(type(value))}.{value.name}"
+                if isinstance(value, Enum)
+                else name_of(value),
+            ]
+        if isinstance(value, types.MethodType):
+            return ["method", self.node(value.__self__, f"{path}.__self__"), value.__name__]
+        if id(value) in self.paths:
+            return ["same as", self.paths[id(value)][0]]
+        if not isinstance(value, tuple | frozenset | bytes):
+            self.paths[id(value)] = path, value
+        try:
+            return self.describe(value, path)
+        except RecursionError:  # such as a long chain of linked objects
+            return ["opaque", None]
+
+    def describe(self, value: Any, path: str) -> Node:
+        is_array = type(value) is np.ndarray and not value.dtype.hasobject
+        if is_array and memory_owner(value) is not value:
+            base = memory_owner(value)
+            offset = value.ctypes.data - base.ctypes.data
+            layout = [value.shape, _descr(value), offset, value.strides]
+            return ["view", self.node(base, f"{path}.base"), *layout]
+        if is_array or isinstance(value, (dict, *COLLECTIONS)):
+            bulky = value.nbytes >= BULKY_BYTES if is_array else len(value) >= BULKY_ITEMS
+            if bulky and (node := self.opaque(value))[1] in self.origin.constants:
+                return node
+        if is_array:
+            return self.array(value)
+        if isinstance(value, bytes | bytearray):
+            return ["bytes", type(value) is bytes, value.hex()]
+        if is_torch(value) and value.is_cpu and not value.requires_grad:
+            with suppress(TypeError):  # a dtype that NumPy lacks
+                return ["tensor", self.array(value.numpy())]
+        if is_generator(value):
+            bits = getattr(value, "bit_generator", None)
+            state = self.in_full(generator_state(value), path)
+            return ["generator", name_of(type(value)), bits and type(bits).__name__, state]
+        if isinstance(value, dict):
+            items = [
+                [self.node(key, f"{path}.keys[{index}]"), self.node(item, f"{path}[{index}]")]
+                for index, (key, item) in enumerate(value.items())
+            ]
+            factory = self.node(getattr(value, "default_factory", None), f"{path}.default")
+            return ["dict", name_of(type(value)), factory, items]
+        if isinstance(value, COLLECTIONS):
+            ordered = sorted(value, key=repr) if isinstance(value, set | frozenset) else value
+            items = [self.node(item, f"{path}[{index}]") for index, item in enumerate(ordered)]
+            return ["items", name_of(type(value)), getattr(value, "maxlen", None), items]
+        if isinstance(value, types.FunctionType):
+            cells = self.whole(Root(value), path)[2] if self.is_open(value.__module__) else {}
+            return ["function", name_of(value), cells]
+        if isinstance(value, gym.Space) or self.is_plain(type(value)):
+            return self.whole(Root(value), path)
+        return self.opaque(value)
+
+    def in_full(self, value: Any, path: str) -> Node:
+        """In full, however bulky."""
+        origin, self.origin = self.origin, Origin()
+        is_new, self.is_new = self.is_new, False
+        node = self.node(value, f"{path}.state")
+        self.origin, self.is_new = origin, is_new
+        return node
+
+    def is_open(self, module: str | None) -> bool:
+        return bool(module) and (is_local(module) or package_of(module) in self.packages)  # type: ignore[arg-type]
+
+    def is_plain(self, cls: type) -> bool:
+        """Whether the attributes of its instances are all that there is to them."""
+        if cls is types.SimpleNamespace:
+            return True
+        own = self.is_open(cls.__module__) or is_stock(cls.__module__) or issubclass(cls, gym.Env)
+        return own and cls is not object and all(map(_is_written_in_python, cls.__mro__[:-1]))
+
+    def opaque(self, value: Any) -> Node:
+        digest = checksum(value, self.origin.inside_constants if self.is_new else None)
+        if self.is_new and digest is not None:
+            self.origin.constants[digest] = value
+        return ["opaque", digest]
+
+    def array(self, array: np.ndarray) -> Node:
+        node = ["array", array.shape, _descr(array), len(self.content)]
+        self.content += array.tobytes()
+        return node
+
+
+def _is_written_in_python(cls: type) -> bool:
+    new = vars(cls).get("__new__")
+    return not isinstance(new, types.BuiltinFunctionType) and cls.__module__ != "builtins"
+
+
+def _descr(array: np.ndarray) -> Any:
+    return np.lib.format.dtype_to_descr(array.dtype)
