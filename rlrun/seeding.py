@@ -14,13 +14,19 @@ import numpy as np
 _GLOBALS_STREAM = 2**32 - 2
 # Its `randbits` seeds each NumPy generator that is given no seed, such as a space's.
 _NUMPY_SEEDS: Any = np.random.bit_generator
+_ENTROPY = random.Random(0)  # takes the operating system's place there
 
 
 def global_generators() -> dict[str, Any]:
     import torch
 
     numpy, python = np.random.mtrand._rand, random._inst
-    return {"random": python, "np.random": numpy, "torch's generator": torch.default_generator}
+    return {
+        "random": python,
+        "np.random": numpy,
+        "torch": torch.default_generator,
+        "entropy": _ENTROPY,
+    }
 
 
 def generator_state(generator: Any) -> Any:
@@ -43,12 +49,13 @@ def set_generator_state(generator: Any, state: Any) -> None:
 
 def seed_globals(seed: int) -> None:
     """Also every NumPy generator that is made without a seed from now on."""
-    python, numpy, torch = global_generators().values()
-    seeds = np.random.SeedSequence(seed, spawn_key=(_GLOBALS_STREAM,)).generate_state(3).tolist()
+    python, numpy, torch, entropy = global_generators().values()
+    seeds = np.random.SeedSequence(seed, spawn_key=(_GLOBALS_STREAM,)).generate_state(4).tolist()
     python.seed(seeds[0])
     numpy.seed(seeds[1])
     torch.manual_seed(seeds[2])
-    _NUMPY_SEEDS.randbits = python.getrandbits
+    entropy.seed(seeds[3])
+    _NUMPY_SEEDS.randbits = entropy.getrandbits
 
 
 @contextmanager

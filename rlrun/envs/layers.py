@@ -29,10 +29,19 @@ def is_wrapped(env: gym.Env) -> bool:
     return any(type(layer) not in TRANSPARENT for layer in list(layers(env))[:-1])
 
 
+def _nested_layers(env: gym.Env, found: list[gym.Env]) -> list[gym.Env]:
+    """Innermost first, with those of any env that it holds without being a wrapper."""
+    found += reversed(list(layers(env)))
+    for held in attributes(env.unwrapped).values():
+        if isinstance(held, gym.Env) and not any(held.unwrapped is each for each in found):
+            _nested_layers(held, found)
+    return found
+
+
 def named_layers(env: gym.Env) -> dict[str, gym.Env]:
     """By class, so that a name stays the same when a wrapper of another class is added."""
     named, uses = {}, Counter[str]()
-    for layer in reversed(list(layers(env))):
+    for layer in _nested_layers(env, []):
         uses[name := type(layer).__name__] += 1
         named[name if uses[name] == 1 else f"{name}#{uses[name]}"] = layer
     return named
@@ -120,7 +129,7 @@ class Preparation:
 def prepare_as_trained(env: gym.Env, learnt: Snapshot) -> None:
     if learnt:
         restore({name: Root(layer, ()) for name, layer in named_layers(env).items()}, learnt)
-        for layer in filter(keeps_statistics, layers(env)):
+        for layer in filter(keeps_statistics, named_layers(env).values()):
             layer.update_running_mean = False  # type: ignore[attr-defined]
 
 

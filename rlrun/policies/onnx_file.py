@@ -13,7 +13,7 @@ import onnx
 import onnxruntime
 import torch
 
-from rlrun.envs.layers import keeps_statistics, layers
+from rlrun.envs.layers import keeps_statistics, named_layers
 from rlrun.envs.lookup import describe
 from rlrun.errors import Refusal
 from rlrun.output import drafting
@@ -33,7 +33,7 @@ def export(policy: Policy, file: Path) -> float:
     """Returns the largest difference from the policy's actions on `SAMPLES` random observations."""
     _refuse_other_file(file)
     with closing(policy.make_env()) if policy.preparation else nullcontext() as env:
-        if env is not None and any(map(keeps_statistics, layers(env))):
+        if env is not None and any(map(keeps_statistics, named_layers(env).values())):
             raise Refusal(
                 "This policy needs the statistics of its NormalizeObservation wrapper, which the"
                 " file would lack. Train with env.normalize_obs=true, or use rlrun.load_policy."

@@ -56,7 +56,7 @@ def remove_leftovers(folder: Path) -> None:
 class Checkpoint:
     file: Path
     header: dict[str, Any]
-    version: int  # of its format
+    version: int = FORMAT  # of its format
 
     @classmethod
     def open(cls, file: Path) -> "Checkpoint":

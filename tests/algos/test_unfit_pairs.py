@@ -90,7 +90,7 @@ class Pair(Branching):
         ("algo=mc_actor_critic env.id=probe_envs:Endless-v0", "env.max_episode_steps"),
         ("env=cartpole network=tabular", "needs Discrete observations"),
         ("env=corridor network=tabular network.hidden=[8]", "no hidden layers"),
-        ("env=cartpole network=cnn", "an image has 2 or 3 axes"),
+        ("env=cartpole network=cnn", "images have 2 to 4 axes"),
         (f"network._target_={__name__}.Normalizing", "LayerNorm"),
         (f"network._target_={__name__}.Branching", "control flow"),
         (f"network._target_={__name__}.Pair", "one tensor"),

@@ -10,11 +10,13 @@ from pathlib import Path
 
 import pytest
 
+from rlrun.records.checkpoint import LATEST, Checkpoint
 from rlrun.records.summary import Summary
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc and sends signals")
 
-# In the working directory, as a user's env would be. It leaves its process's id once it steps.
+# In the working directory, as a user's env would be. It leaves its process's id once it has taken
+# more steps than a trial does.
 WATCHED_ENV = """\
 import os, pathlib, time
 import gymnasium as gym
@@ -23,12 +25,14 @@ from gymnasium.envs.classic_control import CartPoleEnv
 class Watched(CartPoleEnv):
     def __init__(self, hang=False):
         super().__init__()
-        self.hang = hang
+        self.hang, self.steps = hang, 0
 
     def step(self, action):
-        pathlib.Path(f"{os.getpid()}.pid").touch()
-        while self.hang:
-            time.sleep(0.01)
+        self.steps += 1
+        if self.steps > 300:
+            pathlib.Path(f"{os.getpid()}.pid").touch()
+            while self.hang:
+                time.sleep(0.01)
         return super().step(action)
 
 gym.register("Watched-v0", Watched, max_episode_steps=50)
@@ -121,6 +125,14 @@ def test_sigterm_interrupts_running_and_waiting_jobs(start, tmp_path):
     assert process.wait(120) == 143
     assert statuses(tmp_path) == ["interrupted"] * 3
     assert not any(map(is_running, pids))
+
+
+def test_a_hang_up_saves_the_run(start, tmp_path):
+    process, _ = start(steppers=1)
+    process.send_signal(signal.SIGHUP)
+    assert process.wait(120) == 129
+    assert statuses(tmp_path) == ["interrupted"]
+    assert Checkpoint.open(tmp_path / "out/run" / LATEST).header["steps"] >= 300
 
 
 def test_a_second_ctrl_c_does_not_wait_for_a_hung_env(start):

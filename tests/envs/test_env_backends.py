@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 from env_grids import CLASSIC, grid, outputs, random_action, rollout, step
 
+from rlrun.envs.contract import Breach
+
 every_backend = pytest.mark.parametrize("backend", ["auto", "gymnasium", "async"])
 any_env_backends = pytest.mark.parametrize("backend", ["gymnasium", "async"])
 
@@ -119,7 +121,7 @@ def test_an_env_that_raises_fails_only_its_member(backend):
 def test_an_env_that_raises_on_reset_is_reported(backend):
     kwargs = {"obs": np.zeros(7)}
     with grid("probe_envs:Spaces-v0", backend=backend, kwargs=kwargs) as envs:
-        assert [type(envs.errors[member]) for member in (0, 1)] == [ValueError, ValueError]
+        assert [type(envs.errors[member]) for member in (0, 1)] == [Breach, Breach]
 
 
 @any_env_backends

@@ -40,7 +40,7 @@ def test_restored_envs_go_on_as_the_saved_ones_do(env_id, changes, steps):
         saved, obs = [first.save(member) for member in (0, 1)], first.obs.copy()
         expected = rollout(first, 60, seed=1)
         for member, position in enumerate(saved):
-            assert second.restore(member, through_a_file(position)) is True
+            assert second.restore(member, through_a_file(position)).lost == [False, False]
         assert (second.obs == obs).all()
         for member, position in enumerate(saved):
             np.testing.assert_equal(second.save(member), position)
@@ -55,7 +55,7 @@ def test_restoring_one_member_leaves_the_others(backend):
         position = envs.save(1)
         envs.reset()
         before = outputs(envs, 0)
-        assert envs.restore(1, position)
+        assert envs.restore(1, position) == ([False, False], [])
         assert outputs(envs, 0) == before
 
 
@@ -67,7 +67,7 @@ def test_a_replay_that_goes_astray_begins_a_new_episode(backend):
         position = envs.save(0)
         fourth_start = rollout(envs, 5, where=0)[-1]["obs"]
     with grid("Pendulum-v1", kwargs={"g": 3.0}, **changes) as envs:
-        assert envs.restore(0, position) is False
+        assert envs.restore(0, position).lost == [True, True]
         assert envs.obs[0].tolist() == fourth_start
         cuts = [seen["truncated"] for seen in rollout(envs, 10, where=(0, 0))]
         assert cuts == [False] * 9 + [True]
@@ -83,7 +83,7 @@ def test_an_endless_episode_is_recorded_only_up_to_the_cap(monkeypatch):
         assert long["0.actions"].size == 10
         for position, exact in [(short, True), (long, False)]:
             envs.reset()
-            assert envs.restore(0, position) is exact
+            assert envs.restore(0, position).lost == [not exact]
 
 
 def test_a_member_whose_process_died_can_still_be_saved():
@@ -92,6 +92,6 @@ def test_a_member_whose_process_died_can_still_be_saved():
         step(envs, 0)
         position = through_a_file(envs.save(0))
     with grid("probe_envs:Exits-v0", **changes) as envs:
-        assert envs.restore(0, position) is False
+        assert envs.restore(0, position).lost == [True, False]
         assert envs.obs[0].tolist() == [[0], [1]]
         assert not envs.errors

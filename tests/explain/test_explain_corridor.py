@@ -106,7 +106,8 @@ def test_an_episode_is_shown_on_request_and_under_wrappers(lesson, tmp_path):
     assert "frames" in explain(Path(shutil.copytree(lesson[0], tmp_path / "a")), "--best")[1]
     wrapper = "env.wrappers=[{_target_: gymnasium.wrappers.ClipReward, min_reward: -0.5}]"
     train(tmp_path / "b", *LESSON, "total_steps=3", "env.max_episode_steps=3", wrapper)
-    assert explain(tmp_path / "b")[1]["steps"]["reward"] == [-0.5] * 3
+    steps = explain(tmp_path / "b")[1]["steps"]
+    assert (steps["reward"], steps["r"]) == ([-1] * 3, [-0.5] * 3)
 
 
 def test_the_controls(lesson, page):

@@ -161,7 +161,7 @@ def test_refusals(evaluate, dial, tmp_path, monkeypatch, arguments, message):
     assert [path.name for path in tmp_path.iterdir()] == ["file"]
 
 
-@pytest.mark.parametrize(("pay", "message"), [("nan", "not finite"), ("much", "ValueError")])
+@pytest.mark.parametrize(("pay", "message"), [("nan", "not finite"), ("much", "Return one number")])
 def test_a_broken_episode_ends_with_status_1_and_no_video(dial, tmp_path, capsys, pay, message):
     arguments = [str(dial.folder), f"env.kwargs.pay={pay}", f"--video={tmp_path / 'a.gif'}"]
     assert dispatch(["eval", *arguments]) == 1

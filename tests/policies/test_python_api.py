@@ -142,7 +142,7 @@ def test_a_policy_acts_without_changing(run):
         assert policy(obs) == policy(obs.tolist())
         obs, *_ = env.step(policy(obs))  # CartPole checks its action
     np.testing.assert_equal(policy.learner.state(0), before)
-    for wrong in (env.reset(), obs[None], obs[:3], None):
+    for wrong in (env.reset(), np.stack([obs, obs]), obs[:3], None):
         with pytest.raises(ValueError, match="takes one observation"):
             policy(wrong)
 

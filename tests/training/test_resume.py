@@ -91,7 +91,7 @@ def test_an_env_that_cannot_be_restored_starts_a_new_episode(tmp_path, monkeypat
     train_until(tmp_path, plans, step=8)
     (summary,), notes = train_until(tmp_path, plans)
     assert summary.status == "finished"
-    assert "a new one starts" in notes[0]
+    assert "a new one began" in notes[0]
     assert {(row["return"], row["length"]) for row in episodes(tmp_path / "0")} == {(5, 5)}
 
 

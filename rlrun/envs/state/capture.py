@@ -22,6 +22,7 @@ from rlrun.envs.state.objects import (
     checksum,
     is_generator,
     is_torch,
+    is_written_in_python,
     memory_owner,
     name_of,
 )
@@ -81,13 +82,10 @@ class _Writer:
             return ["number", self.array(np.asarray(value))]
         if isinstance(value, STATELESS):
             return ["keep"]
-        if isinstance(value, Enum | type):
-            return [
-                "named",
-                f"{name_of(type(value))}.{value.name}"
-                if isinstance(value, Enum)
-                else name_of(value),
-            ]
+        if isinstance(value, Enum):
+            return ["named", f"{name_of(type(value))}.{value.name}"]
+        if isinstance(value, type):
+            return ["named", name_of(value)]
         if isinstance(value, types.MethodType):
             return ["method", self.node(value.__self__, f"{path}.__self__"), value.__name__]
         if id(value) in self.paths:
@@ -96,7 +94,7 @@ class _Writer:
             self.paths[id(value)] = path, value
         try:
             return self.describe(value, path)
-        except RecursionError:  # such as a long chain of linked objects
+        except Exception:  # users' objects can do anything, and a long chain of them is too deep
             return ["opaque", None]
 
     def describe(self, value: Any, path: str) -> Node:
@@ -151,11 +149,10 @@ class _Writer:
         return bool(module) and (is_local(module) or package_of(module) in self.packages)  # type: ignore[arg-type]
 
     def is_plain(self, cls: type) -> bool:
-        """Whether the attributes of its instances are all that there is to them."""
         if cls is types.SimpleNamespace:
             return True
         own = self.is_open(cls.__module__) or is_stock(cls.__module__) or issubclass(cls, gym.Env)
-        return own and cls is not object and all(map(_is_written_in_python, cls.__mro__[:-1]))
+        return own and is_written_in_python(cls)
 
     def opaque(self, value: Any) -> Node:
         digest = checksum(value, self.origin.inside_constants if self.is_new else None)
@@ -167,11 +164,6 @@ class _Writer:
         node = ["array", array.shape, _descr(array), len(self.content)]
         self.content += array.tobytes()
         return node
-
-
-def _is_written_in_python(cls: type) -> bool:
-    new = vars(cls).get("__new__")
-    return not isinstance(new, types.BuiltinFunctionType) and cls.__module__ != "builtins"
 
 
 def _descr(array: np.ndarray) -> Any:

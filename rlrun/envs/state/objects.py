@@ -64,10 +64,21 @@ def attributes(owner: Any) -> dict[str, Any]:
         return found
     if isinstance(owner, gym.Space):
         return {n: v for n, v in vars(owner).items() if n in ("_np_random", "spaces")}
-    for cls in type(owner).__mro__ if not isinstance(owner, type | types.ModuleType) else ():
-        slots = (n for n, v in vars(cls).items() if isinstance(v, types.MemberDescriptorType))
-        found |= {name: getattr(owner, name) for name in slots if hasattr(owner, name)}
-    return found | dict(getattr(owner, "__dict__", {}))
+    for cls in () if isinstance(owner, type | types.ModuleType) else type(owner).__mro__:
+        for name, slot in vars(cls).items():
+            if isinstance(slot, types.MemberDescriptorType) and not name.startswith("__"):
+                with suppress(AttributeError):
+                    found[name] = slot.__get__(owner)
+    return found | dict(vars(owner) if type(owner).__dictoffset__ else {})
+
+
+def is_written_in_python(cls: type) -> bool:
+    """Then an instance's attributes are all that there is to it."""
+    return cls is not object and not any(
+        isinstance(vars(base).get("__new__"), types.BuiltinFunctionType)
+        or base.__module__ == "builtins"
+        for base in cls.__mro__[:-1]
+    )
 
 
 def set_attribute(owner: Any, name: str, value: Any) -> None:

@@ -7,6 +7,7 @@ import sys
 import types
 from collections import defaultdict, deque
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import gymnasium as gym
@@ -54,7 +55,9 @@ class _Reader:
         if not isinstance(node, list):
             return node
         kind, *rest = node
-        value = getattr(self, f"read_{kind.replace(' ', '_')}")(live, path, *rest)
+        value = ABSENT
+        with suppress(Exception):  # users' objects can do anything
+            value = getattr(self, f"read_{kind.replace(' ', '_')}")(live, path, *rest)
         if value is ABSENT:
             self.doubts.append(path)
             value = None if live is ABSENT else live
@@ -76,8 +79,8 @@ class _Reader:
             if (value := self.read(node, live, f"{path}.{name}")) is not live:
                 set_attribute(owner, name, value)
         if root.names is None:
-            for name in own.keys() & getattr(owner, "__dict__", {}).keys() - fields.keys():
-                del vars(owner)[name]
+            for name in own.keys() - fields.keys():
+                object.__delattr__(owner, name)
         return owner
 
     def read_as_made(self, live: Any, path: str, value: Any) -> Any:

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from rlrun.envs.state.capture import capture
-from rlrun.envs.state.objects import Root, attributes, name_of
+from rlrun.envs.state.objects import Root, attributes, is_written_in_python, name_of
 from rlrun.envs.state.restore import restore
 from rlrun.seeding import global_generators
 from rlrun.user_code import is_local, is_stock, package_of
@@ -52,7 +52,8 @@ def shared_roots(makers: Iterable[Any]) -> dict[str, Root]:
             continue
         elif isinstance(value, type):
             pending += value.__bases__
-            note(name_of(value).replace(":", "."), value, vars(value).keys() - _CLASS_MACHINERY)
+            own = vars(value).keys() - _CLASS_MACHINERY if is_written_in_python(value) else ()
+            note(name_of(value).replace(":", "."), value, own)
         elif isinstance(value, types.FunctionType):
             mentioned = set(_mentioned(value.__code__))
             pending += [*attributes(value).values(), *(value.__defaults__ or ())]
@@ -62,7 +63,7 @@ def shared_roots(makers: Iterable[Any]) -> dict[str, Root]:
         else:
             pending.append(type(value))
     roots = {label: Root(owners[label], sorted(names[label])) for label in sorted(owners)}
-    return roots | {name: Root(each) for name, each in global_generators().items()}
+    return roots | {f"<{name}>": Root(each) for name, each in global_generators().items()}
 
 
 @contextmanager
