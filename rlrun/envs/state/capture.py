@@ -133,7 +133,7 @@ class _Writer:
         if isinstance(value, types.FunctionType):
             cells = self.whole(Root(value), path)[2] if self.is_open(value.__module__) else {}
             return ["function", name_of(value), cells]
-        if isinstance(value, gym.Space) or self.is_plain(type(value)):
+        if self.is_plain(type(value)):
             return self.whole(Root(value), path)
         return self.opaque(value)
 

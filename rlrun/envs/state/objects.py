@@ -11,7 +11,6 @@ from contextlib import suppress
 from functools import reduce
 from typing import Any, NamedTuple
 
-import gymnasium as gym
 import numpy as np
 
 Snapshot = dict[str, np.ndarray]  # "tree" is JSON, and "bytes" has the content of its arrays
@@ -55,15 +54,13 @@ def checksum(value: Any, inside: dict[int, Any] | None = None) -> int | None:
 
 
 def attributes(owner: Any) -> dict[str, Any]:
-    """A function's are the variables that it closes over, and a space's are its generators."""
+    """A function's are the variables that it closes over."""
     found = {}
     if isinstance(owner, types.FunctionType):
         for name, cell in zip(owner.__code__.co_freevars, owner.__closure__ or (), strict=True):
             with suppress(ValueError):
                 found[name] = cell.cell_contents
         return found
-    if isinstance(owner, gym.Space):
-        return {n: v for n, v in vars(owner).items() if n in ("_np_random", "spaces")}
     for cls in () if isinstance(owner, type | types.ModuleType) else type(owner).__mro__:
         for name, slot in vars(cls).items():
             if isinstance(slot, types.MemberDescriptorType) and not name.startswith("__"):

@@ -10,7 +10,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
 from rlrun.envs.state.objects import (
@@ -111,7 +110,8 @@ class _Reader:
 
     def read_opaque(self, live: Any, path: str, digest: int | None) -> Any:
         candidates = (live, self.origin.constants.get(digest, ABSENT)) if digest else ()
-        found = next((each for each in candidates if checksum(each) == digest), ABSENT)
+        free = (each for each in candidates if id(each) not in self.taken)
+        found = next((each for each in free if checksum(each) == digest), ABSENT)
         self.taken.add(id(found))
         return found
 
@@ -204,7 +204,7 @@ class _Reader:
         cls = _class(name, live)
         if self.take(live, cls):
             return self.fill(Root(live), path, fields)
-        if not _is_a(cls, object) or issubclass(cls, gym.Space):  # of which only a part is kept
+        if not _is_a(cls, object):
             return ABSENT
         new = types.SimpleNamespace() if cls is types.SimpleNamespace else object.__new__(cls)
         return self.fill(Root(new), path, fields)
