@@ -15,7 +15,6 @@ import tempfile
 from pathlib import Path
 from statistics import fmean, median
 
-from scipy import stats
 
 from rlrun.analysis.statistics import interquartile_mean
 from rlrun.cli.tune.command import COUNTS
@@ -81,9 +80,8 @@ def show(env: str, repeats: list[dict[str, dict[str, float]]]) -> None:
         print(f"  {method}: {means}; tuned from {min(scores):.1f} to {max(scores):.1f}")
         print(f"    {seconds:.1f} CPU seconds at the median")
     gains = [each["tune"]["tuned"] - each["random"]["tuned"] for each in repeats]
-    low, high = stats.ttest_1samp(gains, 0).confidence_interval()
     print(
-        f"  tune minus random: {fmean(gains):.1f} (95% t interval {low:.1f} to {high:.1f});"
+        f"  tune minus random: {fmean(gains):.1f} (range {min(gains):.1f} to {max(gains):.1f});"
         f" ahead in {sum(gain > 0 for gain in gains)}, behind in {sum(gain < 0 for gain in gains)}"
     )
 

@@ -1,4 +1,4 @@
-"""95% intervals over seeds, written as table cells."""
+"""Figures over seeds, written as table cells. A count and a median get an exact 95% interval."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -6,7 +6,8 @@ from scipy import stats
 
 
 def mean_interval(values: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The mean over the first axis, and the ends of Student's interval for it."""
+    """The mean over the first axis, and t standard errors either side. That is Student's interval,
+    whose level holds for normal values only, so the page claims none."""
     values = np.asarray(values, float)
     middle = values.mean(0)
     margin = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)

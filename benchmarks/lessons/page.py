@@ -39,7 +39,7 @@ def picture(name: str, panels: int, same_scale: bool = False) -> Iterator[list[A
 
 
 def band(panel: Axes, x: ArrayLike, by_seed: ArrayLike, color: str, label: str | None) -> None:
-    """The mean over seeds, [seed, x], in its 95% interval."""
+    """The mean over seeds, [seed, x], with t standard errors either side."""
     middle, low, high = mean_interval(by_seed)
     panel.plot(x, middle, color=color, label=label)
     panel.fill_between(x, low, high, color=color, alpha=0.2, linewidth=0)

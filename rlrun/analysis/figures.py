@@ -106,7 +106,7 @@ def _scale(ax: Axes, lines: Sequence[np.ndarray]) -> None:
 
 
 def ranking(rows: Sequence[Row], names: Mapping[int, str]) -> Figure | None:
-    """Each seed's final return, with the IQM and its interval."""
+    """Each seed's final return, with the IQM, and its interval or else the seeds' range."""
     returns = [score for row in rows for score in row.scores if math.isfinite(score)]
     if not returns:
         return None
@@ -116,12 +116,11 @@ def ranking(rows: Sequence[Row], names: Mapping[int, str]) -> Figure | None:
     left = min(returns) - margin
     for place, row in enumerate(rows):
         shade, name = colour(row.rank), f"rank{row.rank}"
-        if row.interval:
-            ends = (max(row.interval.low, left), row.interval.high)
-            bar = Line2D(
-                ends, (place, place), lw=7, color=shade, alpha=0.25, gid=f"{name}-interval"
-            )
-            bar.set_solid_capstyle("butt")
+        if span := row.interval or row.range:
+            kind, width, opacity = ("interval", 7, 0.25) if row.interval else ("range", 0.7, 0.6)
+            ends = (max(span.low, left), span.high)
+            bar = Line2D(ends, (place, place), lw=width, color=shade, alpha=opacity)
+            bar.set(solid_capstyle="butt", gid=f"{name}-{kind}")
             ax.add_line(bar)
         scores = [score for score in row.scores if math.isfinite(score)]
         heights = place + 0.15 * np.sin(2.4 * np.arange(len(scores)))  # equal returns stay apart
@@ -132,7 +131,7 @@ def ranking(rows: Sequence[Row], names: Mapping[int, str]) -> Figure | None:
             where = ax.get_yaxis_transform()
             ax.text(1.01, place, f"{row.failed} failed", transform=where, va="center", size=7)
     ax.set_yticks(range(len(rows)), [fitted(names[row.rank], 56) for row in rows])
-    ax.set(xlabel="Final evaluation return", xlim=(left, max(returns) + margin))
+    ax.set(xlabel=f"Final {rows[0].scored_on} return", xlim=(left, max(returns) + margin))
     ax.set_ylim(len(rows) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)
     ax.grid(False, axis="y")

@@ -21,8 +21,8 @@ from rlrun.analysis.canvas import (
     plain_ticks,
     spans_decades,
 )
+from rlrun.analysis.cells import as_number
 from rlrun.analysis.ranking import Row
-from rlrun.analysis.verdict import as_number
 
 # A line is many configurations, so it has no colour of the ranking, and a marker of its own.
 LINES = tuple(zip(("#1b3a6b", "#c2410c", "#0f766e", "#7e22ce", "#a16207"), "osD^v", strict=True))

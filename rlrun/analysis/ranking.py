@@ -8,9 +8,10 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
 from statistics import fmean, median, stdev
+from typing import Literal
 
 from rlrun.analysis import bands
-from rlrun.analysis.statistics import Interval, interquartile_mean, intervals
+from rlrun.analysis.statistics import Interval, interquartile_mean, iqm_interval
 from rlrun.records.curves import NO_CURVE, Curve
 from rlrun.records.summary import Summary
 
@@ -28,21 +29,27 @@ class Outcome:
     summary: Summary
     curves: Mapping[str, Curve] = field(default_factory=dict)  # by TensorBoard tag
     folder: str = ""
+    scored_on: Literal["evaluation", "training"] = "evaluation"  # the same throughout a table
 
     @property
     def score(self) -> float | None:
-        """Its final return. Failure is worse than any; a run that is not over has none."""
-        summary, value = self.summary, self.summary.eval_return_mean
-        if summary.status in ("running", "interrupted"):
-            return None
-        if summary.status == "finished" and value is not None and math.isfinite(value):
-            return value
-        return -math.inf
+        """Its final return. Failure is worse than any. A run has none if it is not over, or if no
+        episode ended in it."""
+        summary = self.summary
+        if summary.status != "finished":
+            return None if self.is_waiting else -math.inf
+        trained = self.scored_on == "training"
+        value = summary.train_return_mean if trained else summary.eval_return_mean
+        return value if value is None or math.isfinite(value) else -math.inf
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.summary.status in ("running", "interrupted")
 
 
 @dataclass(frozen=True)
 class Row:
-    """One configuration. Its figures are of the final evaluation return."""
+    """One configuration. Its figures are of its runs' scores."""
 
     env: str
     labels: Mapping[str, str]
@@ -56,12 +63,26 @@ class Row:
     failed: int  # or diverged
     diverged: int
     steps_to_solve: float | None  # the median, if more than half of the seeds solved the env
-    interval: Interval | None = None  # of `iqm`, if there are enough seeds
+    interval: Interval | None  # of `iqm`, if there are enough seeds
     rank: int = 0  # within its env
 
     @property
     def scores(self) -> list[float]:
         return _scores(self.outcomes)
+
+    @property
+    def range(self) -> Interval | None:
+        """From the worst seed to the best, if there are several and not all failed."""
+        several = self.seeds > max(self.failed, 1)
+        return Interval(min(scores := self.scores), max(scores)) if several else None
+
+    @property
+    def scored_on(self) -> str:
+        return self.outcomes[0].scored_on
+
+    @property
+    def waiting(self) -> int:
+        return sum(outcome.is_waiting for outcome in self.outcomes)
 
     @property
     def diagnoses(self) -> str:
@@ -98,6 +119,7 @@ def by_env(rows: Iterable[Row]) -> dict[str, list[Row]]:
 def write_csv(rows: Sequence[Row], keys: Sequence[str], file: Path) -> None:
     figures = ["iqm", "mean", "std", "seeds", "failed", "steps_to_solve"]
     more = ["iqm_low", "iqm_high", "auc", "diverged", "diagnoses"]
+    more += ["worst_seed_return", "best_seed_return", "scored_on"]
     with file.open("w", newline="", encoding="utf-8") as stream:
         writer = csv.writer(stream)
         writer.writerow(["rank", "ranked_on", *map(_inert, keys), *figures, "command", *more])
@@ -110,18 +132,20 @@ def write_csv(rows: Sequence[Row], keys: Sequence[str], file: Path) -> None:
                     _inert(row.command),
                     *(row.interval or (None, None)),
                     *(row.auc, row.diverged, _inert(row.diagnoses)),
+                    *(row.range or (None, None)),
+                    row.scored_on,
                 ]
             )
 
 
 def _table(configurations: Sequence[Sequence[Outcome]]) -> list[Row]:
-    until = max(outcome.summary.steps for outcomes in configurations for outcome in outcomes)
+    """If a run finished without an evaluation, only training returns can compare it with others."""
+    summaries = [outcome.summary for outcomes in configurations for outcome in outcomes]
+    if any(each.status == "finished" and each.eval_return_mean is None for each in summaries):
+        configurations = [[replace(o, scored_on="training") for o in c] for c in configurations]
+    until = max(summary.steps for summary in summaries)
     rows = sorted((_row(outcomes, until) for outcomes in configurations), key=_order)
-    found = intervals([[] if row.iqm is None else row.scores for row in rows])
-    return [
-        replace(row, rank=place, interval=interval)
-        for place, (row, interval) in enumerate(zip(rows, found, strict=True), 1)
-    ]
+    return [replace(row, rank=place) for place, row in enumerate(rows, 1)]
 
 
 def _scores(outcomes: Iterable[Outcome]) -> list[float]:
@@ -130,6 +154,7 @@ def _scores(outcomes: Iterable[Outcome]) -> list[float]:
 
 def _row(outcomes: Sequence[Outcome], until: int) -> Row:
     scores = _scores(outcomes)
+    iqm = _iqm(scores)
     finished = [o for o in outcomes if o.score is not None and o.score > -math.inf]
     returns = _scores(finished)
     failed = len(scores) - len(returns)
@@ -142,7 +167,7 @@ def _row(outcomes: Sequence[Outcome], until: int) -> Row:
         labels=outcomes[0].labels,
         command=outcomes[0].command,
         outcomes=outcomes,
-        iqm=_iqm(scores),
+        iqm=iqm,
         mean=fmean(returns) if returns else None,
         std=stdev(returns) if len(returns) > 1 else None,
         auc=_iqm(areas + [-math.inf] * failed),
@@ -150,6 +175,7 @@ def _row(outcomes: Sequence[Outcome], until: int) -> Row:
         failed=failed,
         diverged=sum(outcome.summary.status == "diverged" for outcome in outcomes),
         steps_to_solve=_finite(median(steps)) if steps else None,
+        interval=None if iqm is None else iqm_interval(scores),
     )
 
 

@@ -1,93 +1,73 @@
-"""What a ranking does and does not show, in words, and its figures as table cells."""
+"""What a ranking does and does not show, in words."""
 
-import math
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Sequence
 
+from rlrun.analysis.cells import as_number
+from rlrun.analysis.diagnosis.advice import directions
 from rlrun.analysis.ranking import Row
-from rlrun.analysis.statistics import LEVEL, MIN_SEEDS, SOUND_SEEDS
-from rlrun.wording import number
+from rlrun.analysis.statistics import INTERVAL_SEEDS, LEVEL, TEST_SEEDS, leads
 
-HEADINGS = ("IQM", f"{LEVEL:.0%} interval", "mean", "std", "AUC", "seeds", "failed", "solved at")
 NAMED_RIVALS = 8
 # Settings that cannot go above 1.
-FRACTIONS = ("algo.gamma", "algo.gae_lambda", "algo.tau")
+FRACTIONS = ("algo.gamma", "algo.gae_lambda", "algo.tau", "algo.exploration_fraction")
+# Settings that say how a run is watched or carried out, and not how it learns.
+INCIDENTAL = ("eval.", "log.", "checkpoint.", "solved.", "workers")
 
 
 def rivals(rows: Sequence[Row]) -> list[Row]:
-    """Those of one env's ranked rows that the leader cannot be told from.
-
-    Asking for intervals that do not overlap is stricter than a test at their level. That margin
-    pays for picking the leader after the fact.
-    """
+    """Those of one env's ranked rows that the leader cannot be told from."""
     leader, *others = rows
-    return [
-        row
-        for row in others
-        if row.iqm is not None
-        and not (leader.interval and row.interval and row.interval.high < leader.interval.low)
-    ]
+    behind = leads(leader.scores, [row.scores for row in others])
+    return [row for row, is_behind in zip(others, behind, strict=True) if not is_behind]
 
 
-def edges(rows: Sequence[Row]) -> dict[str, str]:
-    """The keys whose best value is the `lowest` or `highest` tried, and could go further."""
-    found = {}
-    for key, text in rows[0].labels.items():
-        best = as_number(text)
-        tried = {value for row in rows if (value := as_number(row.labels.get(key))) is not None}
-        if best is None or len(tried) < 2:
-            continue
-        if best == min(tried) and text not in ("0", "0.0", "1"):  # no weight or count is lower
-            found[key] = "lowest"
-        elif best == max(tried) and not (key in FRACTIONS and best == 1):
-            found[key] = "highest"
-    return found
-
-
-def remarks(rows: Sequence[Row]) -> Iterator[str]:
-    """Sentences about one env's ranked rows."""
-    leader = rows[0]
-    if waiting := sum(len(row.outcomes) - row.seeds for row in rows):
+def remarks(rows: Sequence[Row], swept: Collection[str]) -> Iterator[str]:
+    """Sentences about one env's ranked rows, and about the keys that its leader's sweep varied."""
+    leader, waiting = rows[0], sum(row.waiting for row in rows)
+    if leader.scored_on == "training":
+        yield "Not every run was evaluated, so all are ranked by their last training episodes."
+    if waiting:
         yield f"Unfinished runs are not counted: {waiting:,} of them."
+    if unscored := sum(len(row.outcomes) - row.seeds for row in rows) - waiting:
+        yield f"Runs in which no episode ended are not counted: {unscored:,} of them."
     if leader.iqm is None:
-        if any(row.failed for row in rows):
+        if any(row.failed for row in rows) and not waiting:
             yield "There is no winner: too many seeds failed."
         return
+    close = rivals(rows)
     if len(rows) > 1:
-        yield from _comparison(rows)
-    elif not leader.interval:
-        yield f"Too few seeds for an interval: it takes {MIN_SEEDS}, as with 'seed=range(5)'."
-    if any(row.interval and row.seeds < SOUND_SEEDS for row in rows):
-        yield f"With under {SOUND_SEEDS} seeds, an interval may hold less often than {LEVEL:.0%}."
-    for key, side in edges(rows).items():
-        further = "lower" if side == "lowest" else "higher"
-        yield (
-            f"The best {key}, {leader.labels[key]}, is at the edge of the grid:"
-            f" the {side} tried. Try {further} values."
-        )
+        yield from _comparison(leader, close)
+    # Where seeds are too few even for a verdict, one request for more is enough.
+    if len(leader.outcomes) < INTERVAL_SEEDS and (len(rows) == 1 or leader.seeds >= TEST_SEEDS):
+        yield f"A {LEVEL:.0%} interval takes {_seeds(INTERVAL_SEEDS)}."
+    for key in leader.labels:
+        if key in swept and (remark := _edge(rows, key, {row.rank for row in close})):
+            yield remark
 
 
-def _comparison(rows: Sequence[Row]) -> Iterator[str]:
-    leader, close = rows[0], rivals(rows)
+def _comparison(leader: Row, close: Sequence[Row]) -> Iterator[str]:
     if not close:
-        yield (
-            "The leader is ahead of all the others"
-            + (
-                ": its interval lies above theirs."
-                if rows[1].iqm is not None
-                else ", which have too many failed or unfinished seeds for an IQM."
-            )
-        )
-    elif not leader.interval:
+        yield "The leader is ahead of all the others: its lead over each is more than chance."
+    elif leader.seeds < TEST_SEEDS:
         yield (
             f"Too few seeds to tell the leader from the others: it has {leader.seeds}."
-            f" Use at least {MIN_SEEDS}, as with 'seed=range({MIN_SEEDS})'."
+            f" {_remedy([leader, *close])}"
         )
     else:
-        if overlapping := [row for row in close if row.interval]:
-            yield f"The leader cannot be told from {_ranks(overlapping)}: the intervals overlap."
-        if few := [row for row in close if not row.interval]:
-            yield f"Too few seeds to tell the leader from {_ranks(few)}: use at least {MIN_SEEDS}."
+        if tested := [row for row in close if row.seeds >= TEST_SEEDS]:
+            yield f"The leader cannot be told from {_ranks(tested)}: its lead may be chance."
+        if few := [row for row in close if row.seeds < TEST_SEEDS]:
+            yield f"Too few seeds to tell the leader from {_ranks(few)}. {_remedy(few)}"
+
+
+def _remedy(rows: Sequence[Row]) -> str:
+    if all(len(row.outcomes) >= TEST_SEEDS for row in rows):
+        return f"That takes {TEST_SEEDS} seeds with a final return."
+    return f"That takes {_seeds(TEST_SEEDS)}."
+
+
+def _seeds(count: int) -> str:
+    return f"{count} seeds, as with 'seed=range({count})'"
 
 
 def _ranks(rows: Sequence[Row]) -> str:
@@ -98,33 +78,41 @@ def _ranks(rows: Sequence[Row]) -> str:
     return f"ranks {', '.join(most)} and {last}" if most else f"rank {last}"
 
 
-def cells(rows: Sequence[Row]) -> list[list[str]]:
-    """Each row's text under `HEADINGS`. Small returns get more decimals."""
-    largest = max((abs(row.mean) for row in rows if row.mean), default=10)
-    decimals = min(max(2 - math.floor(math.log10(largest)), 1), 6)
-    return [
-        [
-            number(row.iqm, decimals),
-            " to ".join(number(end, decimals) for end in row.interval) if row.interval else "-",
-            *(number(value, decimals) for value in (row.mean, row.std, row.auc)),
-            str(row.seeds),
-            _failures(row),
-            "-" if row.steps_to_solve is None else f"{row.steps_to_solve:,.0f}",
-        ]
+def _edge(rows: Sequence[Row], key: str, close: Collection[int]) -> str | None:
+    """If the key's best value is the lowest or highest tried, and nothing speaks against going on.
+
+    Only rows that differ from the leader in this key alone show what it does.
+    """
+    leader, text = rows[0], rows[0].labels[key]
+    line = {
+        value: row
         for row in rows
-    ]
+        if {**row.labels, key: text} == leader.labels
+        and (value := as_number(row.labels.get(key))) is not None
+    }
+    best = as_number(text)
+    if best is None or len(line) < 2 or key.startswith(INCIDENTAL):
+        return None
+    if best == min(line) and text not in ("0", "0.0", "1"):  # no weight or count is lower
+        sign, side, further, opposite = -1, "lowest", "lower", line[max(line)]
+    elif best == max(line) and not (key in FRACTIONS and best == 1):
+        sign, side, further, opposite = 1, "highest", "higher", line[min(line)]
+    else:
+        return None
+    is_tied = rows[1].iqm == leader.iqm  # as at a ceiling, where no value can do better
+    is_open = any(row.waiting or not row.seeds for row in line.values())
+    if is_tied or is_open or any(_points_back(row, key, sign) for row in rows):
+        return None
+    remark = f"The best {key}, {text}, is at the edge of the grid: the {side} tried."
+    return remark if opposite.rank in close else f"{remark} Try {further} values."
 
 
-def _failures(row: Row) -> str:
-    if not row.diverged:
-        return str(row.failed)
-    if row.diverged == row.failed:
-        return f"{row.diverged} diverged"
-    return f"{row.failed} ({row.diverged} diverged)"
-
-
-def as_number(text: str | None) -> float | None:
-    with suppress(ValueError):
-        if text is not None and math.isfinite(value := float(text)):
-            return value
-    return None
+def _points_back(row: Row, key: str, sign: int) -> bool:
+    """Whether one of the row's diagnoses moves the key away from the edge that `sign` points to."""
+    value = as_number(row.labels.get(key))
+    for found in (found for outcome in row.outcomes for found in outcome.summary.diagnoses):
+        if directions(found.override, {key: value}).get(key) == -sign:
+            return True
+        if key == "optimizer.critic_lr_scale" and "optimizer.critic_lr=" in found.override:
+            return True  # the same rate under another name
+    return False

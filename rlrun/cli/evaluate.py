@@ -22,6 +22,7 @@ from rlrun.settings import Range, Whole
 # A name has either a fixed value or a range, so setting it in one mapping takes it from the other.
 RIVALS = {"kwargs": "randomize", "randomize": "kwargs"}
 LIMIT = "max_episode_steps"
+UNEVALUATED_EPISODES = 10  # by default, for a run with eval.episodes=0
 Episodes = Annotated[int, Range(1, 10**6)]
 Result = TypeVar("Result")
 
@@ -35,7 +36,7 @@ def main(arguments: list[str]) -> int:
         metavar="KEY=VALUE",
         help="env.kwargs.NAME=VALUE, env.randomize.NAME=[LOW,HIGH] or env.max_episode_steps=N",
     )
-    add("--episodes", metavar="N", help="how many to play; by default the run's eval.episodes")
+    add("--episodes", metavar="N", help="how many to play; by default eval.episodes, or 10 for 0")
     add("--seed", metavar="S", help="picks the episodes; by default ones that the run never saw")
     add("--video", metavar="FILE", type=Path, help="film the first episode, as .gif or .mp4")
     add("--json", action="store_true", help="print the result as JSON, and nothing else")
@@ -85,6 +86,7 @@ def origin(folder: Path, best: bool) -> tuple[str, str]:
 
 
 def _evaluate(flags: argparse.Namespace) -> dict[str, Any]:
+    from rlrun.analysis.statistics import mean_interval
     from rlrun.policies import scoring, video
     from rlrun.policies.policy import Policy
 
@@ -100,7 +102,8 @@ def _evaluate(flags: argparse.Namespace) -> dict[str, Any]:
         print(f"rlrun: --seed {seed} replays the episodes that chose this policy.", file=sys.stderr)
     if flags.video:
         video.film(policy, seed, flags.video)
-    returns = scoring.play(policy, episodes or run.settings.eval.episodes, seed)
+    episodes = episodes or run.settings.eval.episodes or UNEVALUATED_EPISODES
+    returns = scoring.play(policy, episodes, seed)
     return {
         "run": str(run.folder),
         "status": status,
@@ -114,7 +117,8 @@ def _evaluate(flags: argparse.Namespace) -> dict[str, Any]:
         "seed": seed,
         "episodes": len(returns),
         "mean": float(returns.mean()),
-        "interval": scoring.mean_interval(returns),
+        "interval": mean_interval(returns),
+        "range": [float(returns.min()), float(returns.max())],
         "std": float(returns.std()),
         "returns": returns.tolist(),
         "video": flags.video and str(flags.video),
@@ -155,14 +159,15 @@ def _report(result: Mapping[str, Any]) -> str:
     details += [
         f"{name} from {low:g} to {high:g}" for name, (low, high) in result["randomize"].items()
     ]
-    interval = result["interval"]
+    interval, several = result["interval"], result["episodes"] > 1
     rows = {
         "policy": f"{result['algo']}, {result['policy']}, from step {result['step']:,}",
         "env": ", ".join([result["env"], *details]),
         "episodes": f"{result['episodes']:,}, of at most {result[LIMIT]:,} steps",
         "mean return": f"{result['mean']:.2f}",
         "95% interval": "{:.2f} to {:.2f}".format(*interval) if interval else None,
-        "deviation": f"{result['std']:.2f}" if interval else None,
+        "range": "{:.2f} to {:.2f}".format(*result["range"]) if several else None,
+        "deviation": f"{result['std']:.2f}" if several else None,
         "video": result["video"],
     }
     return "\n".join(f"{name:<12}  {text}" for name, text in rows.items() if text)

@@ -67,7 +67,8 @@ def gather(roots: Sequence[Path]) -> tuple[list[Configuration], list[str]]:
         for runs, labels in zip(groups, _labels(groups), strict=True):
             outcomes = [_outcome(run, env, labels, _command(runs[0]), notes) for run in runs]
             is_trial = any(run.trial_of for run in runs)
-            configurations.append(Configuration(_settings(runs[0]), outcomes, is_trial))
+            swept = {key for run in runs if run.job and not run.trial_of for key in run.job.labels}
+            configurations.append(Configuration(_settings(runs[0]), outcomes, is_trial, swept))
     return configurations, notes
 
 
@@ -189,7 +190,7 @@ def _outcome(
         notes.append(f"{run.folder} has no curves: its records are missing or damaged.")
         return outcome
     summary = run.summary
-    if outcome.score is None or not run.diagnosed:
+    if outcome.is_waiting or not run.diagnosed:
         summary = replace(summary, diagnoses=diagnose(run.folder, summary, nested(run.values)))
     returns = {RETURNS: training_returns(curves.episodes)}
     return replace(outcome, summary=summary, curves=curves | returns)

@@ -1,12 +1,13 @@
 """A sweep's standings: the ranked table, results.csv, and TensorBoard's means over seeds."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from rich.table import Column, Table
 
 from rlrun.analysis import ranking, verdict
 from rlrun.analysis.bands import training_returns
+from rlrun.analysis.cells import cells
 from rlrun.cli import naming
 from rlrun.cli.terminal import console, say, show
 from rlrun.errors import Refusal
@@ -44,11 +45,11 @@ def publish(index: SweepIndex, summaries: Sequence[Summary], root: Path) -> str:
 
 def show_ranking(env: str, rows: Sequence[ranking.Row], keys: Sequence[str]) -> None:
     shown = rows[:TABLE_ROWS]
-    table = _table(shown, keys, verdict.HEADINGS)
+    table = _table(shown, keys)
     natural = console.measure(table, options=console.options.update_width(10_000)).maximum
     if console.is_terminal and natural > console.width:
-        table = _table(shown, keys, [h for h in verdict.HEADINGS if h not in ("mean", "std")])
-    say(f"\n{env}: final evaluation return, by interquartile mean (IQM) over seeds")
+        table = _table(shown, keys, without=("mean", "std"))
+    say(f"\n{env}: final {rows[0].scored_on} return, by interquartile mean (IQM) over seeds")
     show(table)
     if len(rows) > TABLE_ROWS:
         say(f" and {len(rows) - TABLE_ROWS:,} more in {ranking.RESULTS_FILE}")
@@ -56,14 +57,17 @@ def show_ranking(env: str, rows: Sequence[ranking.Row], keys: Sequence[str]) -> 
     for row in shown:
         if row.diagnoses:
             say(f"Rank {row.rank}: {row.diagnoses}")
-    for remark in verdict.remarks(rows):
+    for remark in verdict.remarks(rows, keys):
         say(remark)
     if rows[0].iqm is not None:
         say(f"Repeat the best: {rows[0].command}")
 
 
-def _table(rows: Sequence[ranking.Row], keys: Sequence[str], headings: Sequence[str]) -> Table:
-    names = short_keys(keys)
+def _table(
+    rows: Sequence[ranking.Row], keys: Sequence[str], without: Collection[str] = ()
+) -> Table:
+    names, texts = short_keys(keys), cells(rows)
+    headings = [heading for heading in texts[0] if heading not in without]
     table = Table(
         Column("rank", justify="right"),
         *(Column(names[key], overflow="fold") for key in keys),
@@ -71,8 +75,8 @@ def _table(rows: Sequence[ranking.Row], keys: Sequence[str], headings: Sequence[
         box=None,
         padding=(0, 0, 0, 1),
     )
-    for row, cells in zip(rows, verdict.cells(rows), strict=True):
-        figures = (cells[verdict.HEADINGS.index(name)] for name in headings)
+    for row, text in zip(rows, texts, strict=True):
+        figures = (text[heading] for heading in headings)
         table.add_row(str(row.rank), *(row.labels.get(key, "-") for key in keys), *figures)
     return table
 

@@ -1,6 +1,5 @@
 """A policy's returns on Gymnasium's own env, which may differ from the one it was trained on."""
 
-import math
 from contextlib import closing
 from dataclasses import replace
 
@@ -46,17 +45,6 @@ def play(policy: Policy, episodes: int, seed: int) -> np.ndarray:
             for played in range(0, episodes, batch)
         ]
     )
-
-
-def mean_interval(returns: np.ndarray) -> tuple[float, float] | None:
-    """Student's 95% interval, mean +/- t * s / sqrt(n). One episode gives none."""
-    from scipy.special import stdtrit  # Student's quantiles, without the slow import of scipy.stats
-
-    count = len(returns)
-    if count < 2:
-        return None
-    margin = stdtrit(count - 1, 0.975) * returns.std(ddof=1) / math.sqrt(count)
-    return float(returns.mean() - margin), float(returns.mean() + margin)
 
 
 def _play(policy: Policy, episodes: int, seed: int) -> np.ndarray:

@@ -15,7 +15,7 @@ OLD_SWEEP = Path(__file__).parents[1] / "training/format_1"
 VALUES = read_values(OLD_SWEEP / "algo=ppo") | {"env.max_episode_steps": None}
 
 
-def fake_run(folder, result, seed=0, typed=None, steps=100, **summary):
+def fake_run(folder, result, seed=0, typed=None, steps=100, evaluated=True, **summary):
     """`result` is a finished run's return, another status, or None for a run that never started.
     An episode ends every ten steps, and their returns rise evenly to the result."""
     typed = typed or {}
@@ -35,7 +35,9 @@ def fake_run(folder, result, seed=0, typed=None, steps=100, **summary):
             writer.episode(step, step // 10, (final or 1) * step / steps, 10)
             tags = ("td_delta/mean", "td_delta/abs", "grad_norm/actor", "grad_norm/critic")
             writer.point(step, dict.fromkeys(tags, (1 + seed) / step))
-        writer.point(steps, {"return/eval": final or 0})
-    written = Summary(status, seed, steps, steps // 10, eval_return_mean=final, **summary)
+        if evaluated:
+            writer.point(steps, {"return/eval": final or 0})
+    summary["eval_return_mean" if evaluated else "train_return_mean"] = final
+    written = Summary(status, seed, steps, steps // 10, **summary)
     written.write(folder)
     return written

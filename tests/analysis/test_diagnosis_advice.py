@@ -9,12 +9,14 @@ from support import plan
 from rlrun import api
 from rlrun.analysis.diagnosis.advice import Advice
 from rlrun.cli import resume
+from rlrun.presets import preset_steps
 from rlrun.records.summary import Summary
 from rlrun.registry import TRAINERS
 
 KINDS = (
     *(Advice.slower, Advice.faster, Advice.faster_critic, Advice.smaller_steps),
     *(Advice.more_exploration, Advice.steadier_targets, Advice.longer),
+    Advice.less_exploration,
 )
 RUNS = [
     *(f"algo={algo}" for algo in TRAINERS),
@@ -33,6 +35,15 @@ def test_every_override_is_accepted_and_changes_the_run(line):
     advice = Advice(before.resolved.config, Summary("finished", 0), ())
     for override in {kind(advice) for kind in KINDS}:
         assert plan(*line.split(), *override.split()).settings != before.settings
+
+
+@pytest.mark.parametrize(
+    "line", ["algo=a2c", "algo=ppo env=pendulum", "algo=dqn env.id=FrozenLake-v1"]
+)
+def test_a_presets_steps_are_found_from_the_finished_config(line):
+    settings = plan(*line.split()).settings
+    assert preset_steps(settings.algo.name, settings.env.id) == settings.total_steps
+    assert preset_steps("my_algo", settings.env.id) is None
 
 
 def test_a_wild_rate_ends_with_a_warning_whose_advice_can_be_appended(rlrun, tmp_path):
@@ -62,4 +73,4 @@ def test_jobs_are_diagnosed_in_workers_and_after_resume(tmp_path):
         assert resume.main([str(tmp_path / "s"), "total_steps=6000"]) == 1
     assert Summary.read(wild.folder) == wild.summary
     (flat,) = Summary.read(stuck.folder).diagnoses
-    assert (flat.name, flat.override) == ("no learning", "optimizer.lr=0.01")
+    assert (flat.name, flat.override) == ("no learning", "optimizer.lr=0.01 total_steps=150000")

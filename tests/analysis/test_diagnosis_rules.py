@@ -6,6 +6,7 @@ import sys
 import tracemalloc
 from dataclasses import replace
 from functools import cache
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -33,6 +34,14 @@ def change(first, last, at=25):
 @cache
 def planned(*overrides):
     return plan("preset=null", f"total_steps={STEPS}", "network.hidden=[4]", *overrides)
+
+
+@pytest.fixture(autouse=True)
+def preset_steps(monkeypatch):
+    """The records are as long as a preset's run, unless a test says otherwise."""
+    stub = Mock(return_value=STEPS)
+    monkeypatch.setattr("rlrun.analysis.diagnosis.advice.preset_steps", stub)
+    return stub
 
 
 @pytest.fixture
@@ -177,6 +186,52 @@ def test_no_learning_mends_whichever_rate_is_unusual(found, overrides, advice):
     (flat,) = found(FLAT, overrides=overrides)
     assert (flat.name, flat.override) == ("no learning", advice)
     assert flat.evidence == "The mean return was 19 in the first 5 episodes and 20 in the last 50."
+
+
+def test_a_run_with_few_of_its_presets_steps_needs_those_and_no_higher_rate(found, preset_steps):
+    still = {"policy/entropy": 0.69}
+    lagging = {"critic/explained_variance": 0.1, "td_delta/mean": -0.8}
+    assert found(FLAT, still)[0].override == "optimizer.lr=0.003"
+    preset_steps.return_value = 10 * STEPS
+    for means, tags in ((FLAT, still), (FLAT, lagging), (RISES, {}), (RISES, lagging)):
+        assert [each.override for each in found(means, tags)] == ["total_steps=500000"]
+    (slow,) = found(FLAT, overrides=("optimizer.lr=1e-6",))
+    assert slow.override == "optimizer.lr=0.001 total_steps=500000"
+
+
+@pytest.mark.parametrize(
+    ("means", "tags", "overrides", "advice"),
+    [
+        (FALLS, {}, ("optimizer.lr=9e-5", "optimizer.max_grad_norm=1"), "optimizer.lr=3e-05"),
+        (
+            FLAT,
+            {"critic/explained_variance": 0.1, "td_delta/mean": -0.8},
+            ("optimizer.max_grad_norm=1",),
+            "optimizer.lr=0.00033",
+        ),
+    ],
+)
+def test_later_diagnoses_do_not_raise_a_rate_that_the_first_lowers(
+    found, means, tags, overrides, advice
+):
+    first, *later = found(means, tags | {"grad_norm/critic": change(2.0, 500.0)}, overrides)
+    assert first.name == "exploding gradients"
+    assert {each.override for each in later} == {advice}
+
+
+def test_a_policy_that_trains_well_and_evaluates_badly(found):
+    rng = np.random.default_rng(0)
+    returns = (rng.random(EPISODES) < np.minimum(np.arange(EPISODES) / 200, 0.77)).astype(float)
+    stuck = {"returns": returns, "eval_return_mean": 0.0, "eval_return_std": 0.0}
+    (gap,) = found(None, overrides=("algo.entropy_weight=0.01",), **stuck)
+    assert (gap.name, gap.override) == ("evaluation gap", "algo.entropy_weight=0.001")
+    assert f"was {returns[-50:].mean():.3g} in the last 50 training episodes, but 0" in gap.evidence
+    assert names(found(None, solved_at_step=20_000, **stuck)) == ["evaluation gap"]
+    (cut,) = found(None, overrides=("eval.max_episode_steps=30",), **stuck)
+    assert cut.override == "eval.max_episode_steps=100"
+    assert found(None, overrides=("eval.episodes=1",), **stuck) == []  # it may be bad luck
+    assert found(None, status="interrupted", **stuck) == []
+    assert found(None, returns=returns, eval_return_mean=0.6) == found(None, returns=returns) == []
 
 
 def test_still_improving_compares_the_last_two_fifths(found):

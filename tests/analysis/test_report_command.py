@@ -12,6 +12,7 @@ from fake_runs import OLD_SWEEP, fake_run
 from rlrun.cli import report
 from rlrun.cli.gathering import gather
 from rlrun.errors import Refusal
+from rlrun.records.summary import Diagnosis
 from rlrun.records.sweep import Listed, SweepIndex
 
 
@@ -91,11 +92,55 @@ def test_a_trial_that_leads_without_fresh_seeds_gets_a_warning(tmp_path, confirm
     jobs = [Listed(rate, "", {"optimizer.lr": rate}, "") for rate in ("0.1", "0.2")]
     SweepIndex(["optimizer.lr"], True, jobs).write(tmp_path)
     (tmp_path / "study.db").touch()
-    with patch("rlrun.analysis.report._figures", return_value=[]):
-        report.main([str(tmp_path), f"--out={tmp_path / 'report.html'}"])
-    page = (tmp_path / "report.html").read_text("utf-8")
+    page = page_of(tmp_path)
     assert f"final return of <b>{max(confirmed, 5)}.00</b> over 1 seed" in page
     assert ("its figure is likely too high" in page) == warned
+
+
+def page_of(folder):
+    """Without its figures, which take most of the time."""
+    with patch("rlrun.analysis.report._figures", return_value=[]):
+        report.main([str(folder), f"--out={folder / 'report.html'}"])
+    return (folder / "report.html").read_text("utf-8")
+
+
+def test_only_a_swept_key_has_an_edge(tmp_path):
+    for steps in (100, 200):
+        fake_run(tmp_path / str(steps), steps, typed={"total_steps": steps})
+    assert "edge of the grid" not in page_of(tmp_path)
+    jobs = [Listed(steps, "", {"total_steps": steps}, "") for steps in ("100", "200")]
+    SweepIndex(["total_steps"], True, jobs).write(tmp_path)
+    assert "The best total_steps, 200, is at the edge of the grid" in page_of(tmp_path)
+
+
+def test_advice_is_left_out_if_more_seeds_oppose_it_or_a_lower_row_has_tried_it(tmp_path):
+    advice = (
+        "optimizer.lr=0.03",
+        "optimizer.lr=0.0033",
+        "optimizer.lr=0.0033",
+        "optimizer.lr=1e-3",
+    )
+    for seed, override in enumerate(advice):
+        found = [Diagnosis("fault", "", override)]
+        fake_run(tmp_path / str(seed), 9, seed, {"optimizer.lr": 0.01}, diagnoses=found)
+    fake_run(tmp_path / "worse", 1, typed={"optimizer.lr": 0.001})
+    page = page_of(tmp_path)
+    assert [override in page for override in advice] == [False, True, True, False]
+
+
+@pytest.mark.parametrize(("seeds", "evaluated"), [(2, False), (10, True)])
+def test_the_page_and_its_figures_name_what_they_show(tmp_path, seeds, evaluated):
+    for seed in range(seeds):
+        fake_run(tmp_path / str(seed), 1 + seed, seed, evaluated=evaluated)
+    with patch("rlrun.analysis.figures.curves", return_value=None):
+        report.main([str(tmp_path), f"--out={tmp_path / 'report.html'}"])
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert ("rank1-interval" in page, "rank1-range" in page) == (seeds == 10, seeds < 10)
+    assert ("A bar is" in page, ">95% interval<" in page) == (seeds == 10,) * 2
+    assert ("Final evaluation return" in page, "Final training return" in page) == (
+        evaluated,
+        not evaluated,
+    )
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import sys
 from dataclasses import replace
@@ -11,11 +12,10 @@ import imageio_ffmpeg
 import numpy as np
 import pytest
 from policy_support import contents, saved
-from scipy import stats
 
 from rlrun import Refusal, load_policy, read_curves
 from rlrun.cli.main import dispatch
-from rlrun.policies.scoring import RUN_SEEDS, mean_interval
+from rlrun.policies.scoring import RUN_SEEDS
 from rlrun.training.streams import Purpose, spawn_seeds
 
 
@@ -90,8 +90,14 @@ def test_no_kernel_stands_in_for_the_env(evaluate, tmp_path, monkeypatch):
 def test_exactly_the_episodes_asked_for(evaluate, dial, episodes):
     result = evaluate(dial, "--episodes", episodes, "env.kwargs.pay=2", "env.kwargs.length=3")
     assert result["returns"] == [6] * episodes
-    assert result["interval"] == (None if episodes == 1 else [6, 6])
+    assert (result["interval"], result["range"]) == (None, [6, 6])
     assert result["randomize"] == {}
+
+
+def test_a_hundred_episodes_that_differ_get_an_interval(dial, capsys):
+    assert dispatch(["eval", str(dial.folder), "--episodes=100", "env.kwargs.length=1"]) == 0
+    low, high = re.search(r"95% interval  (.*) to (.*)", capsys.readouterr().out).groups()
+    assert 1.3 < float(low) < float(high) < 1.7  # the pay is uniform from 1 to 2
 
 
 def test_short_episodes_are_not_favoured(evaluate, dial):
@@ -124,13 +130,6 @@ def test_an_env_without_a_time_limit_is_cut(evaluate, tmp_path):
 
 def test_other_bounds_on_observations_still_fit(evaluate, dial):
     assert evaluate(dial, "env.kwargs.high=5")["kwargs"] == {"high": 5}
-
-
-@pytest.mark.parametrize("count", [2, 3, 10, 100, 100_000])
-def test_the_interval_is_students(count):
-    returns = np.random.default_rng(0).normal(size=count)
-    expected = stats.ttest_1samp(returns, 0).confidence_interval(0.95)
-    assert mean_interval(returns) == pytest.approx(expected, rel=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -177,7 +176,7 @@ def test_the_report_says_that_a_run_did_not_finish(dial, tmp_path, capsys):
     assert dispatch(["eval", str(folder), "env.kwargs.pay=2", "env.kwargs.length=2"]) == 0
     out, err = capsys.readouterr()
     assert "a2c, latest, from step 96" in out
-    assert "mean return   4.00\n95% interval  4.00 to 4.00" in out
+    assert "mean return   4.00\nrange         4.00 to 4.00" in out
     assert "not finished: its status is interrupted" in err
 
 

@@ -87,7 +87,8 @@ def test_the_figure_that_is_reported_is_from_fresh_seeds(searched):
     tuned, untuned = runs(root, "best_of_4/tuned*"), runs(root, "best_of_4/untuned*")
     assert [summary.seed for summary in tuned + untuned] == [8, 9, 8, 9]
     mean = sum(summary.eval_return_mean for summary in tuned) / 2
-    assert printed["confirmed"].strip() == f"IQM {mean:.1f} on 2 fresh seeds"
+    ends = " to ".join(f"{x:.1f}" for x in sorted(summary.eval_return_mean for summary in tuned))
+    assert printed["confirmed"].strip() == f"IQM {mean:.1f} (range {ends}) on 2 fresh seeds"
     best = Study.open(root / "study.db").study.best_trial
     with (root / "results.csv").open() as file:
         assert next(csv.DictReader(file))["trial"] == str(best.number)

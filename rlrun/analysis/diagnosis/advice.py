@@ -1,14 +1,17 @@
 """The overrides that a diagnosis suggests. Each names only keys that have an effect on the run."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
+from rlrun.presets import preset_steps
 from rlrun.records.summary import Summary
 
 # Adam and RMSprop divide the gradient's scale out, so much the same rates suit every task.
 USUAL_RATE, USUAL_SGD_RATE = 1e-3, 1e-2
 HIGH, HIGH_SGD, LOW = 10, 100, 0.1  # times the usual rate
 CRITIC_LEAD = 3  # the critic's usual rate, over the actor's
+SHORT = 0.5  # share of its preset's steps, up to which a run has not had the time to learn
 
 
 class Advice:
@@ -26,6 +29,13 @@ class Advice:
         self.is_high, self.is_low = self.lr >= self.high, self.lr <= self.usual * LOW
         self.critic_is_high = self.has_critic_rate and self.critic_lr >= 5 * self.high
         self.critic_is_slower = self.has_critic_rate and self.critic_lr < self.lr
+
+    @property
+    def usual_steps(self) -> int | None:
+        """Its preset's steps, if the run gets far fewer. Its rate is then not to blame."""
+        usual = preset_steps(self.algo["name"], self.config["env"]["id"])
+        steps = max(self.config["total_steps"], self.summary.steps)
+        return usual if usual and steps <= SHORT * usual else None
 
     def rate(self, lr: float) -> str:
         """A critic's rate that was typed does not follow, so it is set as well."""
@@ -51,6 +61,9 @@ class Advice:
         return self.lower_rates() or self.rate(self.lr / 3)
 
     def faster(self) -> str:
+        """In a short run, the steps come first, and only an unusual rate is changed as well."""
+        if self.usual_steps:
+            return " ".join(filter(None, (self.usual_rates(), self.longer())))
         return self.usual_rates() or self.rate(self.lr * 3)
 
     def faster_critic(self) -> str:
@@ -73,6 +86,11 @@ class Advice:
             return _set("algo.temperature", max(10 * algo["temperature"], 0.01))
         return self.slower()
 
+    def less_exploration(self) -> str:
+        """So that the policy that trains comes closer to the deterministic one."""
+        weight = self.algo.get("entropy_weight")
+        return _set("algo.entropy_weight", weight / 10) if weight else self.longer()
+
     def steadier_targets(self) -> str:
         algo = self.algo
         if algo.get("double") is False:
@@ -87,7 +105,32 @@ class Advice:
         """A resumed run may have gone past the limits in its config."""
         done = {"total_steps": self.summary.steps, "max_episodes": self.summary.episodes}
         limits = {key: max(self.config[key], done[key]) for key in done if self.config[key]}
-        return " ".join(f"{key}={float(f'{2 * n:.2g}'):.0f}" for key, n in limits.items())
+        factor = max((self.usual_steps or 0) / limits["total_steps"], 2)
+        return " ".join(f"{key}={float(f'{factor * n:.2g}'):.0f}" for key, n in limits.items())
+
+
+def directions(override: str, values: Mapping[str, Any]) -> dict[str, int]:
+    """For each number in `values` that the override changes, 1 if it rises or -1 if it falls."""
+    found = {}
+    for key, _, text in (word.partition("=") for word in override.split()):
+        with suppress(KeyError, TypeError, ValueError):
+            if change := float(text) - values[key]:
+                found[key] = 1 if change > 0 else -1
+    return found
+
+
+def compatible(overrides: Iterable[str], values: Mapping[str, Any]) -> list[str]:
+    """Those that move no setting against an earlier one. A lower rate for both networks is also
+    against a higher one for the critic."""
+    kept, moved = [], dict[str, int]()
+    for override in overrides:
+        moves = directions(override, values)
+        if "optimizer.lr" in moves:
+            moves.setdefault("optimizer.critic_lr", moves["optimizer.lr"])
+        if all(moved.get(key, sign) == sign for key, sign in moves.items()):
+            kept.append(override)
+            moved |= moves
+    return kept
 
 
 def _set(key: str, value: float) -> str:

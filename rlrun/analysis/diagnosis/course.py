@@ -71,12 +71,14 @@ class Course:
         self.first_returns = np.zeros(0)
         self.sums = np.zeros((3, STRETCHES))  # count, sum and squares, about the first return
         self.largest_reward = 0.0  # the size of an episode's mean reward
+        self.longest_episode = 0
         for block in stream_episodes(folder):
             returns = block["return"]
             self.first_returns = np.append(self.first_returns, returns)[:LONGEST_OPENING]
             index, offsets = self._stretch(block["step"]), returns - self.first_returns[0]
             self.sums += [np.bincount(index, offsets**power, STRETCHES) for power in range(3)]
             self.largest_reward = max(self.largest_reward, abs(returns / block["length"]).max())
+            self.longest_episode = max(self.longest_episode, int(block["length"].max()))
         self.episodes = int(self.sums[0].sum())
 
     def _read_series(self, folder: Path) -> dict[str, Series]:

@@ -11,7 +11,8 @@ from optuna.trial import FrozenTrial
 from rich.table import Column, Table
 
 from rlrun.analysis import ranking, verdict
-from rlrun.analysis.statistics import MIN_SEEDS
+from rlrun.analysis.cells import INTERVAL, RANGE, cells
+from rlrun.analysis.statistics import TEST_SEEDS
 from rlrun.cli import closing, naming
 from rlrun.cli.terminal import say, show
 from rlrun.cli.tune.experiment import write_experiment
@@ -74,8 +75,9 @@ def _conclude(search: Search) -> int:
     for remark in (*_verdict(rivals), *_edges(space, winner)):
         say(remark)
     (tuned,) = (row for row in rivals if row.labels["settings"] == "tuned")
-    iqm, interval, *_ = verdict.cells([tuned])[0]
-    figure = f"IQM {iqm}" + (f" ({interval})" if tuned.interval else "")
+    (text,) = cells([tuned])
+    figure = f"IQM {text['IQM']}"
+    figure += "".join(f" ({kind} {text[kind]})" for kind in (INTERVAL, RANGE) if kind in text)
     figure += f" on {counted(tuned.seeds, 'fresh seed')}"
     (plan,) = space.plan(winner.user_attrs["overrides"], range(1))
     about = f"The best of {counted(len(trials), 'trial')} of rlrun tune: {figure}."
@@ -120,10 +122,11 @@ def _score(value: float | None) -> str:
 
 
 def _show_confirmation(rows: Sequence[ranking.Row]) -> None:
-    table = _table(["settings", *verdict.HEADINGS])
-    for row, cells in zip(rows, verdict.cells(rows), strict=True):
-        table.add_row(row.labels["settings"], *cells)
-    say(f"\n{rows[0].env}: final evaluation return on seeds that the search has not seen")
+    texts = cells(rows)
+    table = _table(["settings", *texts[0]])
+    for row, text in zip(rows, texts, strict=True):
+        table.add_row(row.labels["settings"], *text.values())
+    say(f"\n{rows[0].env}: final {rows[0].scored_on} return on seeds that the search has not seen")
     show(table)
     say()
 
@@ -140,10 +143,10 @@ def _verdict(rows: Sequence[ranking.Row]) -> Iterator[str]:
         yield "There are no other, untuned settings to compare the winner with."
     elif not verdict.rivals(rows):
         yield f"The {rows[0].labels['settings']} settings are the better ones."
-    elif rows[0].interval:
-        yield "The tuned settings cannot be told from the untuned ones: the intervals overlap."
+    elif min(row.seeds for row in rows) >= TEST_SEEDS:
+        yield "The tuned settings cannot be told from the untuned ones: the lead may be chance."
     else:
-        yield f"Too few seeds to tell tuned from untuned: that takes --confirm {MIN_SEEDS} or more."
+        yield f"Too few seeds to tell tuned from untuned: use --confirm {TEST_SEEDS} or more."
 
 
 def _edges(space: Space, winner: FrozenTrial) -> Iterator[str]:
