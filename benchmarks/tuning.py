@@ -15,7 +15,6 @@ import tempfile
 from pathlib import Path
 from statistics import fmean, median
 
-
 from rlrun.analysis.statistics import interquartile_mean
 from rlrun.cli.tune.command import COUNTS
 from rlrun.records.summary import Summary
