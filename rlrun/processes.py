@@ -10,24 +10,33 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from rlrun import limits
+from rlrun.limits import available_cores as available_cores
+
 # Forked children need not import torch again. Elsewhere, forking is unsafe or absent.
 CONTEXT: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
 # Those that ask a run to save and stop. Windows has no SIGHUP.
 STOP_SIGNALS = [s for s in signal.Signals if s.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+CUDA_DRIVER_FILE = Path("/dev/nvidia-uvm")  # which the driver keeps open from its start
 
 
 def training_context() -> Any:
-    """For children that train. Where there is a GPU, the first backward pass starts threads that
-    a forked child would lack, so torch lets it make none of its own."""
-    names = Path("/proc/self/task").glob("*/comm")
-    with suppress(OSError):  # a thread has just ended
-        if any(name.read_bytes().startswith((b"pt_autograd", b"cuda-")) for name in names):
-            return multiprocessing.get_context("spawn")
-    return CONTEXT
+    """For children that train. They start afresh once this process has started CUDA's driver, as
+    `torch.cuda.is_available()` does, or torch's threads for a GPU's backward passes. A forked child
+    could use neither."""
+    return multiprocessing.get_context("spawn") if _has_touched_gpu() else CONTEXT
 
 
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+def _has_touched_gpu() -> bool:
+    for name in limits.PROC.glob("task/*/comm"):
+        with suppress(OSError):  # a thread has just ended
+            if name.read_bytes().startswith((b"pt_autograd", b"cuda")):
+                return True
+    for descriptor in limits.PROC.glob("fd/*"):
+        with suppress(OSError):  # a file has just been closed
+            if descriptor.readlink() == CUDA_DRIVER_FILE:
+                return True
+    return False
 
 
 def leave_signals_to_parent() -> None:

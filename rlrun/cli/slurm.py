@@ -3,7 +3,8 @@
 import json
 import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from rlrun.cli import schema
 from rlrun.cli.composer import Composer, hydra_errors_as_refusals
 from rlrun.cli.overrides import line_of, parse
 from rlrun.errors import Refusal, did_you_mean
+from rlrun.limits import SLURM_TASK_BYTES
 from rlrun.output import require_extra
 from rlrun.records.lock import owner
 from rlrun.sweep.slurm import queue
@@ -80,6 +82,16 @@ def accepted(settings: SlurmSettings) -> SlurmSettings:
             f"rlrun {GROUP}=slurm --cfg hydra -p hydra.launcher lists."
         ) from None
     return settings
+
+
+@contextmanager
+def memory_of(cluster: SlurmSettings | None) -> Iterator[None]:
+    """Inside it, jobs must fit in a task's memory instead of this machine's."""
+    token = SLURM_TASK_BYTES.set(cluster.host.memory_bytes if cluster else None)
+    try:
+        yield
+    finally:
+        SLURM_TASK_BYTES.reset(token)
 
 
 def is_about_launcher(override: Override) -> bool:

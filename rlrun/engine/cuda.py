@@ -6,14 +6,14 @@ checkpoints go on using the originals, so nothing outside this file knows about 
 
 import copy
 import gc
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 
 import torch
 from torch import Tensor
+from torch.backends import cudnn
 
 from rlrun.engine.runner import Call, Entry, Rows, Runner
-from rlrun.errors import first_line
 
 WARMUP_CALLS = 3  # libraries set themselves up in their first calls, which a capture forbids
 
@@ -34,26 +34,14 @@ class OnDevice(Runner):
         copies = copy.deepcopy(dict(entries), dict(self.twins))  # the memo puts the twins in
         self.exchanges = {n: _Exchange(self, entry, copies[n]) for n, entry in entries.items()}
         self.calls = {n: partial(each.around, each.on_device) for n, each in self.exchanges.items()}
-        if self.is_cuda:  # the same command should give the same bits, and fp32 should mean fp32
-            torch.backends.cudnn.deterministic = True
-            torch.backends.cudnn.allow_tf32 = False
 
-    def try_out(self) -> None:
-        """Raises if the device cannot run some entry. Like `capture`, it learns, so the buffers
-        must then be uploaded again."""
-        for call in self.calls.values():
-            call()
-
-    def capture(self, note: Callable[[str], None]) -> None:
-        """From now on each call is one launch, its transfers included."""
+    def capture(self) -> None:
+        """From now on each call is one launch, its transfers included. Capturing learns, even if
+        it then fails, so the buffers must be uploaded again."""
         gc.collect()  # freeing an earlier graph in the middle of a capture would spoil it
-        try:
-            graphs = {name: _graph_of(each.on_device) for name, each in self.exchanges.items()}
-        except RuntimeError as error:  # such as a user's network that waits for the device
-            note(f"Running on the eager engine, as capturing failed: {first_line(error)}")
-        else:
-            self.calls = {n: partial(self.exchanges[n].around, run) for n, run in graphs.items()}
-            self.engine = "compiled"
+        graphs = {name: _graph_of(each.on_device) for name, each in self.exchanges.items()}
+        self.calls = {n: partial(self.exchanges[n].around, run) for n, run in graphs.items()}
+        self.engine = "compiled"
 
     def upload(self, buffers: Iterable[Tensor], rows: Rows | None = None) -> None:
         index = rows and torch.from_numpy(rows())
@@ -86,7 +74,9 @@ class _Exchange:
     def on_device(self) -> None:
         for _, stage, twin in self.received:
             twin.copy_(stage, non_blocking=True)
-        self.forward()
+        # The same command should give the same bits, and fp32 should mean fp32.
+        with cudnn.flags(cudnn.enabled, benchmark=False, deterministic=True, allow_tf32=False):
+            self.forward()
         for _, stage, twin in self.returned:
             stage.copy_(twin, non_blocking=True)
 

@@ -2,8 +2,10 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Mapping
 from contextlib import closing
+from ctypes.util import find_library
 from dataclasses import replace
 from typing import Any
 
@@ -16,12 +18,29 @@ from rlrun.policies.policy import Policy
 from rlrun.policies.scoring import play
 
 DEFAULT_FPS = 30
-# Lets pygame and MuJoCo draw without a display.
+# Lets pygame draw without a display.
 OFFSCREEN = {
     "SDL_VIDEODRIVER": "dummy",
     "SDL_AUDIODRIVER": "dummy",
     "PYGAME_HIDE_SUPPORT_PROMPT": "1",
-} | ({"MUJOCO_GL": "egl"} if sys.platform == "linux" else {})
+}
+HEADLESS_OPENGL = {"egl": "EGL", "osmesa": "OSMesa"}  # MuJoCo's backends, and their libraries
+
+
+def headless_opengl() -> str | None:
+    """MuJoCo's backend, where the choice cannot be left to Gymnasium. That tries GLFW first, and
+    does not notice when it has no display to open."""
+    if sys.platform != "linux":
+        return None
+    try:
+        import glfw
+    except ImportError:  # it comes with MuJoCo
+        pass
+    else:
+        with warnings.catch_warnings(action="ignore"):
+            if glfw.init():
+                return None
+    return next((name for name, library in HEADLESS_OPENGL.items() if find_library(library)), None)
 
 
 def render_modes(policy: Policy) -> list[str]:
@@ -37,6 +56,8 @@ def watch(policy: Policy, seed: int, render_mode: str, *wrappers: Mapping[str, A
     """Play the first of the episodes that `play` gives for this seed, inside more wrappers."""
     for name, value in OFFSCREEN.items():
         os.environ.setdefault(name, value)
+    if "MUJOCO_GL" not in os.environ and (backend := headless_opengl()):
+        os.environ["MUJOCO_GL"] = backend
     env = policy.settings.env
     kwargs = {**env.kwargs, "render_mode": render_mode}
     env = replace(env, kwargs=kwargs, wrappers=(*env.wrappers, *wrappers))

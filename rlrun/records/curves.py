@@ -14,6 +14,7 @@ from tensorboard.compat.proto.event_pb2 import Event
 
 from rlrun.errors import Refusal
 from rlrun.records.events import checksum
+from rlrun.records.files import generations
 from rlrun.records.writer import EPISODES_FILE, EVENTS_FILE
 
 EPISODE = np.dtype([("step", "i8"), ("episode", "i8"), ("return", "f8"), ("length", "i8")])
@@ -73,7 +74,7 @@ def stream_episodes(folder: Path) -> Iterator[np.ndarray]:
 def stream_events(folder: Path, tags: Collection[str]) -> Iterator[Event]:
     """Those that mention any of the tags, up to the first record that is not whole."""
     mentions = re.compile("|".join(map(re.escape, tags)).encode()).search
-    with _opened(folder / EVENTS_FILE) as file:
+    with _opened(generations(folder / EVENTS_FILE)[-1]) as file:
         read, left = file.read, os.fstat(file.fileno()).st_size
         while len(header := read(HEADER_BYTES)) == HEADER_BYTES:
             size = struct.unpack_from("<Q", header)[0] + CHECKSUM_BYTES

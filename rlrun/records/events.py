@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import google_crc32c
-from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.tensor_pb2 import TensorProto
 from tensorboard.compat.proto.types_pb2 import DT_FLOAT, DT_STRING
 from tensorboard.plugins.custom_scalar import metadata as custom_scalars
@@ -16,10 +16,11 @@ from tensorboard.plugins.custom_scalar.layout_pb2 import Layout
 from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 
 from rlrun.records import dashboard
-from rlrun.records.files import GrowingFile
+from rlrun.records.files import GrowingFile, Mark, generations, next_generation
 
 HPARAMS_TAG = "_hparams_/session_start_info"  # TensorBoard's module for it is slow to import
 BAND_FILE = "events.out.tfevents.mean"
+FILE_VERSION = "brain.Event:2"
 
 
 class Histogram(NamedTuple):
@@ -73,7 +74,7 @@ class EventWriter:
     def begin(self, config: Mapping[str, Any]) -> None:
         """The file's version, the run's HParams, its config as text, and the dashboard. No list of
         columns is written, so TensorBoard shows the keys and metrics of all runs."""
-        self._write(Event(wall_time=time.time(), file_version="brain.Event:2"))
+        self._write(Event(wall_time=time.time(), file_version=FILE_VERSION))
         data = HParamsPluginData()
         for key, value in flatten(config):
             cell = data.session_start_info.hparams[key]
@@ -89,6 +90,12 @@ class EventWriter:
         self._note("config", "text", _string("\n".join(lines).encode(errors="replace")))
         self.layout(dashboard.run_layout())
 
+    def restart(self) -> None:
+        """Makes TensorBoard purge every step. It ignores the first start that it sees."""
+        self._write(Event(wall_time=time.time(), file_version=FILE_VERSION))
+        for _ in range(2):
+            self._write(Event(wall_time=time.time(), session_log={"status": SessionLog.START}))
+
     def layout(self, layout: Layout) -> None:
         tensor = _string(layout.SerializeToString(deterministic=True))
         self._note(custom_scalars.CONFIG_SUMMARY_TAG, custom_scalars.PLUGIN_NAME, tensor)
@@ -100,14 +107,37 @@ class EventWriter:
         self._write(event)
 
 
+def open_events(file: Path, mark: Mark) -> GrowingFile:
+    """The event file, without whatever was written after `mark`.
+
+    An open TensorBoard keeps its offset in a file, so records are never dropped in place. The rest
+    moves to a later name, which TensorBoard reads from the start, after a small file that tells it
+    to forget what it has shown.
+    """
+    latest = generations(file)[-1]
+    if latest.exists() and latest.stat().st_size > mark[0]:
+        restart = GrowingFile(latest.with_name(f"{latest.name}-restart"))  # sorts between the two
+        with restart.stream:
+            EventWriter(restart).restart()
+        next_generation(file, mark[0])
+    *earlier, latest = generations(file)
+    _empty(earlier)
+    return GrowingFile(latest, mark)
+
+
+def _empty(files: Iterable[Path]) -> None:
+    """If they were deleted, TensorBoard's Python loader would never move on to the next."""
+    for file in files:
+        file.write_bytes(b"")
+
+
 def write_band(folder: Path, trained_steps: int, points: Iterable[tuple[int, ...]]) -> None:
     """A run of (step, mean, low, high), in place of any earlier one. It has no HParams.
 
     A TensorBoard that is already open reads no file twice, so a later band has a later name.
     """
     folder.mkdir(parents=True, exist_ok=True)
-    for earlier in folder.glob(f"{BAND_FILE}.*"):
-        earlier.unlink()
+    _empty(folder.glob(f"{BAND_FILE}.*"))
     file = GrowingFile(folder / f"{BAND_FILE}.{trained_steps:015}")
     with file.stream:
         writer = EventWriter(file)

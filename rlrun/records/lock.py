@@ -1,15 +1,18 @@
 """Keeps two commands from training in one folder."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, SoftFileLease, Timeout
 
+from rlrun import filelocks
 from rlrun.errors import Refusal
 from rlrun.records.sweep import SweepIndex, confirming_search
 
 LOCK_FILE = ".lock"
+PATIENCE_SECONDS = 0.5
 
 
 def owner(folder: Path) -> Path:
@@ -24,10 +27,9 @@ def owner(folder: Path) -> Path:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """The operating system drops the lock when the process ends, however it ends."""
-    lock = FileLock(owner(folder) / LOCK_FILE, timeout=0.5)
     try:
-        lock.acquire()
+        lock = filelocks.file_lock(owner(folder) / LOCK_FILE)
+        _acquire(lock)
     except Timeout:
         raise Refusal(
             f"Another rlrun is training in {folder}. Wait for it, or stop it first."
@@ -40,3 +42,26 @@ def locked(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def _acquire(lock: BaseFileLock) -> None:
+    """Raises `Timeout` as soon as the holder is known to be alive."""
+    try:
+        lock.acquire(PATIENCE_SECONDS)
+    except Timeout:
+        if not isinstance(lock, SoftFileLease):
+            raise
+        marker, deadline = Path(lock.lock_file), time.monotonic() + 2 * lock.lease_duration
+        first_touch = _last_touch(marker)
+        while not lock.is_locked:  # a lease that nobody renews runs out
+            try:
+                lock.acquire(PATIENCE_SECONDS)
+            except Timeout:
+                if _last_touch(marker) != first_touch or time.monotonic() > deadline:
+                    raise
+
+
+def _last_touch(marker: Path) -> int | None:
+    with suppress(FileNotFoundError):
+        return marker.stat().st_mtime_ns
+    return None

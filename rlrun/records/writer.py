@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from functools import cache
 from importlib.metadata import version
 
-from rlrun.records.events import EventWriter, Histogram
+from rlrun.records.events import EventWriter, Histogram, open_events
 from rlrun.records.files import GrowingFile, Mark
 from rlrun.settings import Job
 
@@ -27,8 +27,8 @@ class RunWriter:
         """Goes on from `marks`, dropping whatever was written after them; without, starts anew."""
         self.log_file = (job.folder / LOG_FILE).open("a", encoding="utf-8", buffering=1)
         self.files = {
-            name: GrowingFile(job.folder / name, marks[name] if marks else (0, 0))
-            for name in (EPISODES_FILE, EVENTS_FILE)
+            name: opener(job.folder / name, marks[name] if marks else (0, 0))
+            for name, opener in ((EPISODES_FILE, GrowingFile), (EVENTS_FILE, open_events))
         }
         self.episodes, self.events = self.files[EPISODES_FILE], EventWriter(self.files[EVENTS_FILE])
         if not marks:

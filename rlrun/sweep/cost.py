@@ -7,6 +7,7 @@ from rlrun.models.network import Network
 from rlrun.settings import RunSettings
 from rlrun.training.assembly import build_routine, hot_entries
 from rlrun.training.asynchronous import AsyncRoutine
+from rlrun.training.memory import member_bytes
 
 # Rough costs, in seconds. Only their ratios matter, and those vary little between machines.
 EAGER_ACT, EAGER_OPTIMIZER_STEP = 40e-6, 330e-6
@@ -14,8 +15,8 @@ MULTIPLY_ADD = 2e-11  # on the eager engine
 COMPILED_SHARE = 0.3  # of that time, which the compiled engine takes
 COMPILE_START, COMPILE_GRAPH = 3.5, 2.0
 TYPICAL_CORES = 2  # assumed, so that a command picks the same engine on every machine
-# These three are guesses: launching a CUDA graph and waiting for it, and starting CUDA.
-GPU_ACT, GPU_OPTIMIZER_STEP, GPU_START = 80e-6, 300e-6, 5.0
+# These three are guesses: launching a CUDA graph and waiting for it, and starting CUDA twice.
+GPU_ACT, GPU_OPTIMIZER_STEP, GPU_START = 80e-6, 300e-6, 10.0
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Cost:
     gpu_seconds: float  # of a chunk of any width, as long as the GPU is not full
     compile_seconds: float
     chunk_bytes: int  # that it adds to its chunk
+    member_bytes: int  # all that it needs, its envs and its updates' scratch memory included
     has_processes: bool  # for its envs or its workers
 
     @property
@@ -55,5 +57,6 @@ class Cost:
             compile_seconds=COMPILE_START + COMPILE_GRAPH * len(hot_entries(routine)),
             chunk_bytes=sum(array.nbytes for array in routine.storage)
             + sum(buffer.nbytes for buffer in learner.buffers()),
+            member_bytes=member_bytes(settings, task, learner.trainer.feed(), learner.actions.size),
             has_processes=settings.env.backend == "async" or isinstance(routine, AsyncRoutine),
         )

@@ -24,6 +24,8 @@ class Chunk:
     pause_at: float = math.inf  # steps at which a member is evaluated, saved and interrupted
     device: Device = "cpu"
     lacks_compiler: bool = False  # `engine=auto` would have compiled with one
+    gpu_failure: str = ""  # why it is on the CPU, although `device=auto` would have taken a GPU
+    member_bytes: int = 0  # the memory that each slot is expected to need
 
     def by_slot(self) -> dict[int, Job]:
         return dict(zip(self.slots or range(len(self.jobs)), self.jobs, strict=True))

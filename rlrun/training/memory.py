@@ -1,22 +1,23 @@
 """Estimates of the memory that a run needs, made before any of it is allocated."""
 
-from itertools import pairwise
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import accumulate, pairwise
 
-import psutil
-
-from rlrun.algos.feeds import Episodes, Feed, Replay
+from rlrun import limits
+from rlrun.algos.feeds import AsyncRollouts, Episodes, Feed, Replay
 from rlrun.envs.interface import Task
 from rlrun.errors import Refusal
 from rlrun.settings import RunSettings
+from rlrun.training.chunk import Chunk
 
 FLOAT_BYTES = 4
 COPIES_OF_WEIGHTS = 16  # up to three networks, each with a gradient, two moments and a target
 COPIES_OF_ACTIVATIONS = 8
 GYMNASIUM_ENV_BYTES, KERNEL_ENV_BYTES = 20_000, 8_000
-
-
-def machine_bytes() -> int:
-    return psutil.virtual_memory().total
+# Python and torch in the command itself, and what a forked worker or env comes to own of them.
+COMMAND_BYTES, WORKER_BYTES, ENV_PROCESS_BYTES = 250 * 2**20, 100 * 2**20, 10 * 2**20
+IN_OTHER_PROCESSES = ("algo.workers=", "env.backend=")  # parts that `ulimit` does not add up
 
 
 def model_bytes(settings: RunSettings, task: Task) -> dict[str, int]:
@@ -25,10 +26,13 @@ def model_bytes(settings: RunSettings, task: Task) -> dict[str, int]:
     widths = network.hidden if network.target else (task.obs_size, *network.hidden)
     weights = sum(inputs * outputs for inputs, outputs in pairwise((*widths, 1)))
     env_bytes = KERNEL_ENV_BYTES if task.has_kernel else GYMNASIUM_ENV_BYTES
-    return {
+    parts = {
         f"network.hidden={list(network.hidden)}": weights * COPIES_OF_WEIGHTS * FLOAT_BYTES,
         f"env.num_envs={envs}": envs * (env_bytes + 3 * task.obs_size * FLOAT_BYTES),
     }
+    if settings.env.backend == "async":
+        parts[f"env.backend=async with env.num_envs={envs}"] = envs * ENV_PROCESS_BYTES
+    return parts
 
 
 def experience_bytes(
@@ -51,12 +55,48 @@ def experience_bytes(
         key, steps = "env.max_episode_steps", task.max_episode_steps or 0
     else:
         key, steps = "algo.rollout_steps", feed.steps
-    return {f"{key}={steps} with env.num_envs={envs}": steps * envs * (stored + in_update)}
+    parts = {f"{key}={steps} with env.num_envs={envs}": steps * envs * (stored + in_update)}
+    if isinstance(feed, AsyncRollouts):
+        each = WORKER_BYTES + sum((parts | model_bytes(settings, task)).values())
+        parts[f"algo.workers={feed.workers}"] = (feed.workers - 1) * each
+    return parts
+
+
+def member_bytes(settings: RunSettings, task: Task, feed: Feed, action_size: int) -> int:
+    """The most that one job will occupy. What it never fills of a replay buffer takes no memory."""
+    if isinstance(feed, Replay):
+        feed = replace(feed, buffer_size=min(feed.buffer_size, settings.total_steps))
+    parts = model_bytes(settings, task) | experience_bytes(settings, task, feed, action_size)
+    return sum(parts.values())
+
+
+def room_for_chunk(machine_bytes: int, is_remote: bool) -> int:
+    """In a worker that has the machine to itself."""
+    room = machine_bytes - COMMAND_BYTES - WORKER_BYTES
+    return room if is_remote else min(room, limits.address_space_bytes())
+
+
+def workers_that_fit(chunks: Iterable[Chunk], machine_bytes: int | None = None) -> int:
+    """How many of the chunks can train at once, whichever they are. It is at least one."""
+    room = (machine_bytes or limits.memory_bytes()) - COMMAND_BYTES
+    needs = sorted((WORKER_BYTES + c.width * c.member_bytes for c in chunks), reverse=True)
+    return max(1, sum(total <= room for total in accumulate(needs)))
 
 
 def refuse_excess(parts: dict[str, int]) -> None:
-    if (total := sum(parts.values())) > (available := machine_bytes()):
-        raise Refusal(
-            f"{max(parts, key=parts.__getitem__)} does not fit in memory: the run would need about "
-            f"{total / 2**30:,.0f} GiB, and this machine has {available / 2**30:,.0f}. Lower it."
-        )
+    """Of one job alone. Where that fits, a sweep gets narrower chunks and fewer workers."""
+    own = {key: size for key, size in parts.items() if not key.startswith(IN_OTHER_PROCESSES)}
+    if task_bytes := limits.SLURM_TASK_BYTES.get():
+        bounds = [(parts, task_bytes - COMMAND_BYTES, "a Slurm task")]
+    else:
+        bounds = [
+            (parts, limits.memory_bytes() - COMMAND_BYTES, "this machine or its cgroup"),
+            (own, limits.address_space_bytes(), "ulimit"),
+        ]
+    for needs, room, limiter in bounds:
+        if (total := sum(needs.values())) > room:
+            raise Refusal(
+                f"{max(needs, key=needs.__getitem__)} does not fit in memory: the run would need "
+                f"about {total / 2**30:,.1f} GiB, and {limiter} leaves it "
+                f"{max(room, 0) / 2**30:,.1f}. Lower it, or allow more memory."
+            )

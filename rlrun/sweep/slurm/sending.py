@@ -63,6 +63,13 @@ def _submit(
         for index, share in enumerate(shares)
     ]
     workers = chunks[0].jobs[0].settings.workers
+    shares_nodes = settings.sbatch_options().get("exclusive") is not True
+    if count > 1 and shares_nodes and any(chunk.task.one_at_a_time for chunk in chunks):
+        workers = 1
+        listener.note(
+            "The env allows one instance on a machine, so the tasks run one at a time. With "
+            "+hydra.launcher.options.exclusive=true, each gets a node and they run side by side."
+        )
     # -P keeps files in the folder off the import path. With exec, Slurm's signals reach Python.
     executor = submitit.SlurmExecutor(HERE, python=f"exec {shlex.quote(sys.executable)} -P")
     executor.update_parameters(

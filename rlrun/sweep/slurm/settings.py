@@ -5,7 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any
 
+import psutil
+
 from rlrun.settings import Count, Positive, Range, Whole
+from rlrun.sweep.host import Host
 
 # Options that rlrun relies on, each with the setting that stands for it.
 RESERVED = {
@@ -47,6 +50,12 @@ class SlurmSettings:
             for name, value in self.sbatch_options().items()
             if name.startswith(("gres", "gpus"))
         )
+
+    @property
+    def host(self) -> Host:
+        """What a task gets. Without `memory_gb`, a node is taken to be as large as this machine."""
+        memory = self.memory_gb * 2**30 if self.memory_gb else psutil.virtual_memory().total
+        return Host(self.cpus, int(memory), self.has_gpu, is_remote=True)
 
     def sbatch_options(self) -> dict[str, str | bool]:
         """By their long names. True stands for an option that takes no value."""

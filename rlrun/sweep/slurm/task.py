@@ -14,12 +14,14 @@ from rlrun.analysis.diagnosis.rules import diagnosed
 from rlrun.errors import Refusal
 from rlrun.records.checkpoint import LATEST, Checkpoint
 from rlrun.records.summary import Summary
-from rlrun.sweep.grouping import make_chunks, regroup
+from rlrun.sweep.grouping import regroup
+from rlrun.sweep.host import Host
 from rlrun.sweep.slurm import queue
 from rlrun.sweep.slurm.settings import SlurmSettings
 from rlrun.sweep.slurm.submission import Submission, standing
-from rlrun.sweep.workers import Stop, train_here
+from rlrun.sweep.workers import Stop, give_up, train_here, train_in_workers
 from rlrun.training.chunk import Chunk
+from rlrun.training.memory import workers_that_fit
 
 REQUEUE_PAUSES_SECONDS = (0, 2, 5, 10)
 
@@ -47,19 +49,36 @@ class ArrayTask:
             chunks = pickle.loads(self.chunks)
             for chunk in chunks:
                 if not stop.signal:
-                    for part in self._remaining(chunk):
-                        train_here(part, self, stop)
+                    self._train(chunk, stop)
         if stop.signal and not all(standing(job).is_over for c in chunks for job in c.jobs):
             sys.exit(self._requeue())
 
-    def _remaining(self, chunk: Chunk) -> list[Chunk]:
-        """After a hard kill, some of its jobs may be over, and the others at different points."""
+    def _train(self, chunk: Chunk, stop: Stop) -> None:
+        """After a hard kill, some of its jobs may be over, and the others at different points. And
+        if the node's GPU fails its check, they are planned anew for the task's cores."""
         saved = dict(self._pending(chunk))
-        # The submitting machine's cores say nothing about this one's.
-        (alone,) = make_chunks(chunk.jobs[:1], [chunk.task], fused=False, gpu=self.settings.has_gpu)
-        threads = min(alone.threads, self.settings.cpus)
         checkpoints = {folder: found for folder, found in saved.items() if found}
-        return regroup([replace(chunk, threads=threads)], saved, checkpoints)
+        node = Host.local()
+        cores = min(node.cores, self.settings.cpus)  # not every cluster confines its tasks
+        host = Host(
+            cores,
+            min(node.memory_bytes, self.settings.host.memory_bytes),
+            node.has_gpu and self.settings.has_gpu,
+        )
+        chunk = replace(chunk, threads=min(chunk.threads, cores))
+        try:
+            parts = regroup([chunk], saved, checkpoints, host)
+        except Refusal as refusal:
+            for job in chunk.jobs:
+                if job.folder in saved:
+                    self.finished(job.folder, give_up(job, self, "failed", str(refusal)))
+            return
+        if len(parts) == 1 and chunk.task.is_stock:
+            train_here(parts[0], self, stop)
+        elif parts:  # users' envs get a fresh process for each job
+            at_once = max(1, cores // max(part.threads for part in parts))
+            limit = min(at_once, workers_that_fit(parts, host.memory_bytes))
+            train_in_workers(parts, limit, self, stop)
 
     def _pending(self, chunk: Chunk) -> Iterator[tuple[Path, Checkpoint | None]]:
         for job in chunk.jobs:

@@ -1,6 +1,8 @@
 """Follows a job array to its end. Results come from the jobs' summaries; Slurm is only asked
 whether more can still come."""
 
+import signal
+import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -62,8 +64,10 @@ class Watch:
 
     def look(self) -> bool:
         """Whether the array is over."""
+        if self.stop.signal == signal.SIGHUP:  # the terminal has closed, and the array goes on
+            sys.exit(128 + signal.SIGHUP)
         try:
-            if self.stop.signal:
+            if self.stop.signal not in (0, signal.SIGHUP):
                 self.cancel()
             entries = queue.entries(self.submission.name)
             self.take_in(entries)

@@ -4,12 +4,14 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from rlrun.envs.interface import Task
 from rlrun.records.checkpoint import Checkpoint
 from rlrun.settings import Job, RunSettings
-from rlrun.sweep.grouping import make_chunks, regroup
+from rlrun.sweep.grouping import checked_chunks, pick_shape, regroup
+from rlrun.sweep.host import Host
 from rlrun.sweep.tuning.study import Request
 from rlrun.training.chunk import Chunk
 
@@ -38,13 +40,19 @@ class Packer:
         groups = defaultdict(list)
         for job, task in jobs:
             groups[job.settings.structure()].append((job, task))
-        chunks = []
+        chunks, local = [], Host.local()
         for group in groups.values():
             # A sweep of one trial would be cut in two for more cores, which other trials use here.
-            shape = self._shape(*group[0], max(len(group), min(len(jobs), 2 * self.request.seeds)))
-            for start in range(0, len(group), shape.width):
-                members = tuple(job for job, _ in group[start : start + shape.width])
-                chunks.append(replace(shape, jobs=members, width=len(members)))
+            count = max(len(group), min(len(jobs), 2 * self.request.seeds))
+            members, task, host = [job for job, _ in group], group[0][1], local
+            devices = {saved[j.folder].header.get("device") for j in members if j.folder in saved}
+            if devices - {"cuda"}:  # `auto` keeps them on the CPU, so they need its widths
+                host = replace(host, has_gpu=False)
+            shape_on = partial(self._shape, members[0].settings, task, count)
+            chunks += [
+                replace(chunk, width=len(chunk.jobs))
+                for chunk in checked_chunks(members, shape_on, host)
+            ]
         moved = {
             job.folder: _moved(saved[job.folder], chunk.width, slot)
             for chunk in chunks
@@ -53,22 +61,25 @@ class Packer:
         }
         return [
             replace(chunk, pause_at=pause_step(chunk.jobs[0].settings, stage))
-            for chunk in regroup(chunks, pending, moved)
+            for chunk in regroup(chunks, pending, moved, local)
         ]
 
-    def _shape(self, job: Job, task: Task, count: int) -> Chunk:
+    def _shape(self, settings: RunSettings, task: Task, count: int, host: Host) -> Chunk:
         """That of a sweep of `count` jobs. But the engine is chosen for the whole search, and the
         threads for a whole batch, since a graph is compiled for one number of them."""
         request = self.request
 
-        def in_sweep(jobs: float) -> Chunk:
-            return make_chunks([job] * math.ceil(jobs), [task] * math.ceil(jobs))[0]
+        def in_sweep(jobs: float, host: Host) -> Chunk:
+            return pick_shape(settings, task, math.ceil(jobs), math.ceil(jobs), True, host)
 
+        if (shape := in_sweep(count, host)).device != "cpu":
+            return shape
+        host = replace(host, has_gpu=False)
         batch = min(request.batch, request.trials) * request.seeds
         whole = max(request.trials / self.structures, 1) * request.step_share * request.seeds
-        search = in_sweep(whole)
-        shape = replace(in_sweep(count), engine=search.engine, lacks_compiler=search.lacks_compiler)
-        return replace(shape, threads=in_sweep(batch).threads)
+        search = in_sweep(whole, host)
+        shape = replace(shape, engine=search.engine, lacks_compiler=search.lacks_compiler)
+        return replace(shape, threads=in_sweep(batch, host).threads)
 
 
 def _moved(saved: Checkpoint, width: int, slot: int) -> Checkpoint:

@@ -4,10 +4,12 @@ The study is worked on in memory, and its SQLite file is replaced whole after ea
 never leaves a batch half asked or half judged, and a resumed search decides as it would have.
 """
 
+import errno
 import math
 import sqlite3
 import statistics
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import asdict, dataclass
 from itertools import islice
 from pathlib import Path
@@ -75,16 +77,18 @@ class Study:
     def open(cls, file: Path) -> Self:
         database = sqlite3.connect(":memory:")
         try:
-            database.deserialize(file.read_bytes())
+            if not file.stat().st_size:
+                raise ValueError("it is empty")
+            with closing(_connect(file, "ro")) as stored:
+                stored.backup(database)
             if database.execute("PRAGMA integrity_check").fetchone() != ("ok",):
                 raise ValueError("it fails SQLite's check")
             study = cls(file, database)
             if "request" not in study.study.user_attrs:
                 raise ValueError("it holds no search of rlrun's")
-        # SQLite takes an empty file for a lack of memory; Optuna's other formats are RuntimeErrors.
-        except (OSError, sqlite3.Error, ValueError, MemoryError, RuntimeError) as error:
-            cause = str(error) or "it is empty"
-            raise Refusal(f"Cannot read {file}: {cause}. Restore it from a copy.") from None
+        # Optuna's other formats are RuntimeErrors.
+        except (OSError, sqlite3.Error, ValueError, RuntimeError) as error:
+            raise Refusal(f"Cannot read {file}: {error}. Restore it from a copy.") from None
         return study
 
     @property
@@ -159,4 +163,15 @@ class Study:
 
     def save(self) -> None:
         with replacing(self.file, durable=True) as draft:
-            draft.write_bytes(self.database.serialize())
+            draft.write_bytes(b"")  # a kill may have left one
+            try:
+                with closing(_connect(draft, "rw")) as stored:
+                    stored.execute("PRAGMA journal_mode=OFF")
+                    self.database.backup(stored)
+            except sqlite3.OperationalError as error:  # such as a full disk
+                raise OSError(errno.EIO, str(error), str(self.file)) from None
+
+
+def _connect(file: Path, mode: str) -> sqlite3.Connection:
+    """Without SQLite's locks, which some file systems lack: the file is only replaced whole."""
+    return sqlite3.connect(f"{file.absolute().as_uri()}?mode={mode}&nolock=1", uri=True)
