@@ -46,7 +46,7 @@ def address_space_bytes() -> int:
 
 def _cgroups(controller: str) -> Iterator[Path]:
     """The folders of this process's cgroups and their visible ancestors, whose limits all hold."""
-    paths = {}  # by controller; v2 names none
+    paths: dict[str, Path] = {}  # by controller; v2 names none
     for line in _lines(PROC / "cgroup"):
         _, controllers, path = line.split(":", 2)
         paths |= dict.fromkeys(controllers.split(","), Path(path))

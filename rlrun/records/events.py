@@ -141,6 +141,7 @@ def write_band(folder: Path, trained_steps: int, points: Iterable[tuple[int, ...
     file = GrowingFile(folder / f"{BAND_FILE}.{trained_steps:015}")
     with file.stream:
         writer = EventWriter(file)
+        writer.restart()
         writer.layout(dashboard.sweep_layout())
         for step, *values in points:
             writer.point(step, dict(zip(dashboard.BAND_TAGS, values, strict=True)))

@@ -1,10 +1,12 @@
 """Keeps two commands from training in one folder."""
 
+import socket
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 from filelock import BaseFileLock, SoftFileLease, Timeout
 
 from rlrun import filelocks
@@ -49,7 +51,7 @@ def _acquire(lock: BaseFileLock) -> None:
     try:
         lock.acquire(PATIENCE_SECONDS)
     except Timeout:
-        if not isinstance(lock, SoftFileLease):
+        if not isinstance(lock, SoftFileLease) or _is_suspended(lock):
             raise
         marker, deadline = Path(lock.lock_file), time.monotonic() + 2 * lock.lease_duration
         first_touch = _last_touch(marker)
@@ -59,6 +61,14 @@ def _acquire(lock: BaseFileLock) -> None:
             except Timeout:
                 if _last_touch(marker) != first_touch or time.monotonic() > deadline:
                     raise
+
+
+def _is_suspended(lease: SoftFileLease) -> bool:
+    """Whether its holder is on this machine, and cannot renew it only because of Ctrl-Z."""
+    if (holder := lease.owner) and holder.hostname.startswith(socket.gethostname()):
+        with suppress(psutil.Error):
+            return psutil.Process(holder.pid).status() == psutil.STATUS_STOPPED
+    return False
 
 
 def _last_touch(marker: Path) -> int | None:

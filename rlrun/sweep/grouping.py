@@ -173,12 +173,12 @@ def _as_saved(planned: Chunk, checkpoint: Checkpoint | None) -> Chunk:
     """Of one job. If it is told to change its device, the old place would not suit the new one."""
     if not checkpoint:
         return planned
-    device = checkpoint.header.get("device") or "cpu"
+    device: Device = checkpoint.header.get("device") or "cpu"
     if planned.jobs[0].settings.device not in ("auto", device):
         return planned
     place = Place(**checkpoint.header["place"])
     planned = replace(planned, width=place.width, slots=(place.slot,), device=device)
-    return replace(planned, engine=place.engine, threads=place.threads)
+    return replace(planned, engine=place.engine, threads=place.threads, gpu_failure="")
 
 
 def _on_usable_device(chunk: Chunk, host: Host) -> list[Chunk]:

@@ -1,8 +1,9 @@
 """Estimates of the memory that a run needs, made before any of it is allocated."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from itertools import accumulate, pairwise
+
+import psutil
 
 from rlrun import limits
 from rlrun.algos.feeds import AsyncRollouts, Episodes, Feed, Replay
@@ -18,6 +19,7 @@ GYMNASIUM_ENV_BYTES, KERNEL_ENV_BYTES = 20_000, 8_000
 # Python and torch in the command itself, and what a forked worker or env comes to own of them.
 COMMAND_BYTES, WORKER_BYTES, ENV_PROCESS_BYTES = 250 * 2**20, 100 * 2**20, 10 * 2**20
 IN_OTHER_PROCESSES = ("algo.workers=", "env.backend=")  # parts that `ulimit` does not add up
+UNFILLED = ", though the run never fills it,"  # a part that is reserved, but never occupied
 
 
 def model_bytes(settings: RunSettings, task: Task) -> dict[str, int]:
@@ -45,8 +47,10 @@ def experience_bytes(
     ) * FLOAT_BYTES
     envs = settings.env.num_envs
     if isinstance(feed, Replay):
+        filled = min(feed.buffer_size, settings.total_steps)
         return {
-            f"algo.buffer_size={feed.buffer_size}": feed.buffer_size * stored,
+            f"algo.buffer_size={feed.buffer_size}": filled * stored,
+            f"algo.buffer_size={feed.buffer_size}{UNFILLED}": (feed.buffer_size - filled) * stored,
             f"algo.batch_size={feed.batch_size}": feed.batch_size
             * (in_update + feed.n_steps * FLOAT_BYTES),
             f"algo.rollout_steps={feed.steps}": feed.steps * envs * stored,
@@ -63,11 +67,12 @@ def experience_bytes(
 
 
 def member_bytes(settings: RunSettings, task: Task, feed: Feed, action_size: int) -> int:
-    """The most that one job will occupy. What it never fills of a replay buffer takes no memory."""
-    if isinstance(feed, Replay):
-        feed = replace(feed, buffer_size=min(feed.buffer_size, settings.total_steps))
     parts = model_bytes(settings, task) | experience_bytes(settings, task, feed, action_size)
-    return sum(parts.values())
+    return sum(_occupied(parts).values())
+
+
+def _occupied(parts: dict[str, int]) -> dict[str, int]:
+    return {key: size for key, size in parts.items() if not key.endswith(UNFILLED)}
 
 
 def room_for_chunk(machine_bytes: int, is_remote: bool) -> int:
@@ -86,11 +91,16 @@ def workers_that_fit(chunks: Iterable[Chunk], machine_bytes: int | None = None) 
 def refuse_excess(parts: dict[str, int]) -> None:
     """Of one job alone. Where that fits, a sweep gets narrower chunks and fewer workers."""
     own = {key: size for key, size in parts.items() if not key.startswith(IN_OTHER_PROCESSES)}
+    installed = psutil.virtual_memory().total
     if task_bytes := limits.SLURM_TASK_BYTES.get():
-        bounds = [(parts, task_bytes - COMMAND_BYTES, "a Slurm task")]
+        bounds = [
+            (_occupied(parts), task_bytes - COMMAND_BYTES, "hydra.launcher.memory_gb"),
+            (parts, max(installed, task_bytes), "a node"),
+        ]
     else:
         bounds = [
-            (parts, limits.memory_bytes() - COMMAND_BYTES, "this machine or its cgroup"),
+            (parts, installed - COMMAND_BYTES, "this machine"),
+            (_occupied(parts), limits.memory_bytes() - COMMAND_BYTES, "its cgroup's limit"),
             (own, limits.address_space_bytes(), "ulimit"),
         ]
     for needs, room, limiter in bounds:

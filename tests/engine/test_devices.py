@@ -1,8 +1,11 @@
 """The GPU path. Without a GPU, its twins of the buffers live on the CPU or on the meta device."""
 
 import gc
+import pickle
+import sys
 from contextlib import closing
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -18,7 +21,7 @@ from rlrun.engine import cuda
 from rlrun.engine.cuda import OnDevice, has_gpu
 from rlrun.errors import Refusal
 from rlrun.records.summary import Summary
-from rlrun.training import loop
+from rlrun.training import gpu_check, loop
 from rlrun.training.assembly import build_routine
 from rlrun.training.starting import start_routine
 
@@ -83,16 +86,115 @@ def test_no_entry_touches_the_cpu_or_reads_a_value(case):
             exchange.forward()
 
 
-@pytest.mark.parametrize(("device", "status"), [("auto", "finished"), ("cuda", "failed")])
-def test_only_auto_gives_up_a_gpu_that_fails(device, status, tmp_path):
-    chunk = replace(chunk_of([plan(*quick("dqn"), f"device={device}")], [tmp_path]), device="meta")
+def test_cudnn_is_exact_inside_an_entry_and_as_it_was_outside(monkeypatch):
+    def flags():
+        cudnn = torch.backends.cudnn
+        return cudnn.deterministic, cudnn.benchmark, cudnn.allow_tf32
+
+    monkeypatch.setattr(torch.backends.cudnn, "benchmark", True)
+    one = plan(*quick("a2c"))
+    runner, inside = OnDevice(build_routine([one.settings], one.task).entries(), TWINS_ON_CPU), []
+    runner.exchanges["act"].forward = lambda: inside.append(flags())
+    runner.calls["act"]()
+    assert (inside, flags()) == ([(True, False, False)], (False, True, True))
+
+
+@pytest.mark.parametrize(("engine", "status"), [("auto", "finished"), ("compiled", "failed")])
+def test_only_auto_does_without_a_cuda_graph(engine, status, tmp_path, monkeypatch):
+    monkeypatch.setattr(cuda, "_graph_of", Mock(side_effect=RuntimeError("it waits")))
+    chunk = chunk_of([plan(*quick("a2c"), f"engine={engine}")], [tmp_path])
+    chunk = replace(chunk, device=TWINS_ON_CPU, engine="compiled")
     (summary,) = loop.train(chunk, observer := StopsAt(np.inf))
     assert summary.status == status
-    if device == "auto":
-        assert summary.device == "cpu"
-        assert [note.partition(":")[0] for note in observer.notes] == [
-            "Running on the CPU, as the GPU failed"
-        ]
+    assert "it waits" in (summary.error or observer.notes[0])
+
+
+def spoil(monkeypatch, change):
+    """The stand-in device changes what each entry has changed, given its old and new values."""
+    on_device = cuda._Exchange.on_device
+
+    def spoilt(exchange):
+        twins = [b.detach() for b in exchange.forward.__self__.buffers() if b.is_floating_point()]
+        before = [twin.clone() for twin in twins]
+        on_device(exchange)
+        for twin, old in zip(twins, before, strict=True):
+            twin.copy_(change(old, twin))
+
+    monkeypatch.setattr(cuda._Exchange, "on_device", spoilt)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_check_lets_rounding_pass_but_not_wrong_updates(case, monkeypatch):
+    chunk = replace(chunk_of(members(case)), device=TWINS_ON_CPU)
+    with monkeypatch.context() as patch:
+        spoil(patch, lambda old, new: old + (new - old) * 1.0001)
+        gpu_check.compare(chunk)
+    spoil(monkeypatch, lambda old, new: old + (new - old) * 0.7)
+    with pytest.raises(Refusal, match="differ from the CPU's"):
+        gpu_check.compare(chunk)
+
+
+@pytest.mark.parametrize(
+    ("result", "expected", "agrees"),
+    [
+        ([[11.0, 11.01], [11, 11]], [[11.0, 11], [11, 11]], True),
+        ([[11.0, 11.05], [11, 11]], [[11.0, 11], [11, 11]], False),  # 2.5% of one member's change
+        ([[11.0, np.nan]], [[11.0, 11]], False),
+        ([[11.0, np.nan]], [[11.0, np.inf]], True),
+    ],
+)
+def test_errors_are_measured_against_each_members_change(result, expected, agrees):
+    result, expected = torch.tensor(result), torch.tensor(expected)
+    assert gpu_check.agrees(result, expected, torch.full_like(result, 10), 0.02) == agrees
+
+
+def test_the_check_runs_in_another_process_and_is_remembered(monkeypatch):
+    checks, chunk = gpu_check.Checks(), replace(chunk_of(members("a2c")), device=TWINS_ON_CPU)
+    assert checks.failure(chunk) == ""
+    monkeypatch.setattr(gpu_check, "COMMAND", (sys.executable, "-c", "raise SystemExit(3)"))
+    assert checks.failure(replace(chunk, width=1)) == ""
+    assert "exit status 3" in checks.failure(replace(chunk, width=3))
+
+
+def test_an_error_on_the_device_is_the_checks_verdict(tmp_path, monkeypatch):
+    lack = torch.OutOfMemoryError("CUDA out of memory.\nSee the documentation")
+    monkeypatch.setattr(cuda._Exchange, "on_device", Mock(side_effect=lack))
+    request, verdict = tmp_path / "request", tmp_path / "verdict"
+    request.write_bytes(pickle.dumps(replace(chunk_of(members("a2c")), device=TWINS_ON_CPU)))
+    gpu_check.main(request, verdict)
+    assert verdict.read_text() == "CUDA out of memory"
+
+
+@pytest.mark.parametrize(
+    ("code", "seconds", "cause"),
+    [("import os; os.kill(os.getpid(), 9)", 60, "crashed"), ("while True: pass", 0.1, "no answer")],
+)
+def test_a_crash_or_a_hang_fails_the_check(code, seconds, cause, monkeypatch):
+    monkeypatch.setattr(gpu_check, "COMMAND", (sys.executable, "-c", code))
+    monkeypatch.setattr(gpu_check, "TIMEOUT_SECONDS", seconds)
+    assert cause in gpu_check.Checks().failure(chunk_of(members("a2c")))
+
+
+@pytest.fixture
+def failing_gpu(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(cuda, "has_gpu", lambda: True)
+    monkeypatch.setattr(gpu_check.checks, "failure", lambda chunk: "no kernel image")
+    yield
+    gc.enable()
+
+
+@pytest.mark.parametrize("command", [[], ["-m", "seed=0,1"], ["tune", "algo.gamma=0.5,0.9"]])
+def test_a_typed_gpu_that_fails_is_refused_before_any_folder(command, failing_gpu, tmp_path):
+    with pytest.raises(Refusal, match=r"failed its check: no kernel image\. Use device=cpu"):
+        dispatch([*command, "device=cuda"])
+    assert not list(tmp_path.iterdir())
+
+
+def test_auto_says_why_it_does_without_the_gpu(tmp_path):
+    chunk = replace(chunk_of([plan(*quick("a2c"))], [tmp_path]), gpu_failure="it is broken")
+    loop.train(chunk, observer := StopsAt(np.inf))
+    assert observer.notes == ["Running on the CPU, as it is broken."]
 
 
 def test_a3c_is_refused_on_a_gpu():
@@ -119,6 +221,12 @@ def test_a_run_from_a_gpu_goes_on_without_one(rlrun, tmp_path):
     assert (refused.returncode, "Use device=cpu" in refused.stderr) == (2, True)
     assert rlrun("resume", "run", "total_steps=200", "device=cpu").returncode == 0
     assert Summary.read(tmp_path / "run").steps == 200
+
+
+@needs_gpu
+@pytest.mark.parametrize("case", CASES)
+def test_a_gpu_passes_its_check(case):
+    gpu_check.compare(replace(chunk_of(members(case)), device="cuda", engine="compiled"))
 
 
 @needs_gpu

@@ -2,6 +2,7 @@
 
 import pickle
 import signal
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -13,14 +14,16 @@ from support import chunk_of, plan, quick
 from rlrun.analysis.diagnosis import rules
 from rlrun.cli.overrides import parse
 from rlrun.cli.slurm import on_resume
+from rlrun.engine import cuda
 from rlrun.records.checkpoint import LATEST
 from rlrun.records.summary import Diagnosis, Summary
-from rlrun.sweep.slurm import queue
+from rlrun.sweep.slurm import queue, sending, task
 from rlrun.sweep.slurm import watch as watching
 from rlrun.sweep.slurm.queue import Entry, SlurmError
 from rlrun.sweep.slurm.submission import Submission
 from rlrun.sweep.slurm.task import ArrayTask
 from rlrun.sweep.workers import Stop, give_up
+from rlrun.training import gpu_check
 
 
 def answer(state, reason="None"):
@@ -80,6 +83,57 @@ def test_a_task_that_can_never_start_is_cancelled(watch, tmp_path, monkeypatch):
     queue.run.assert_called_once_with("scancel", "7_0")
 
 
+def test_a_hang_up_leaves_the_array_to_itself(watch):
+    watch.stop.shared.value = signal.SIGHUP
+    with pytest.raises(SystemExit) as ending:
+        watch.until_over()
+    assert (ending.value.code, watch.submission.claim.exists()) == (129, True)
+    queue.run.assert_not_called()
+
+
+@pytest.mark.parametrize(
+    ("options", "at_once"), [([], 1), (["+hydra.launcher.options.exclusive=true"], 2)]
+)
+def test_tasks_on_a_single_instance_env_never_share_a_node(options, at_once, tmp_path, monkeypatch):
+    executor = Mock(**{"map_array.return_value": [Mock(job_id="7_0")]})
+    monkeypatch.setattr(sending.submitit, "SlurmExecutor", Mock(return_value=executor))
+    monkeypatch.setattr(queue, "largest_array", lambda: 9)
+    chunk = chunk_of([plan(*quick("a2c"))], [tmp_path])
+    chunk = replace(chunk, task=replace(chunk.task, one_at_a_time=True))
+    settings = on_resume(tmp_path, list(map(parse, ["hydra/launcher=slurm", *options])))
+    sending._submit([chunk, chunk], settings, tmp_path, Mock())
+    assert executor.update_parameters.call_args.kwargs["array_parallelism"] == at_once
+
+
+def run_task(root, chunk, *options):
+    settings = on_resume(root, list(map(parse, ["hydra/launcher=slurm", *options])))
+    submission = Submission.create(root, [])
+    ArrayTask(submission, 0, settings, Path.cwd(), [], pickle.dumps([chunk])).run()
+    return submission
+
+
+@pytest.mark.parametrize(("device", "status"), [("auto", "finished"), ("cuda", "failed")])
+def test_a_node_whose_gpu_fails_plans_anew(device, status, tmp_path, monkeypatch):
+    monkeypatch.setattr(signal, "signal", Mock())
+    monkeypatch.setattr(cuda, "has_gpu", lambda: True)
+    monkeypatch.setattr(gpu_check.checks, "failure", lambda chunk: "too old")
+    plans = [plan(*quick("a2c"), f"seed={seed}", f"device={device}") for seed in range(2)]
+    chunk = replace(chunk_of(plans, folders_for(tmp_path, plans)), device="cuda")
+    submission = run_task(tmp_path, chunk, "hydra.launcher.gpus=1")
+    for job in chunk.jobs:
+        assert (summary := Summary.read(job.folder)).status == status
+        assert "too old" in (summary.error or submission.notes(0).read_text())
+
+
+def test_a_task_trains_a_users_env_in_a_worker(tmp_path, monkeypatch):
+    monkeypatch.setattr(signal, "signal", Mock())
+    monkeypatch.setattr(task, "train_in_workers", in_workers := Mock())
+    chunk = chunk_of([plan(*quick("a2c"))], [tmp_path])
+    run_task(tmp_path, replace(chunk, task=replace(chunk.task, is_stock=False)))
+    (part,), limit, *_ = in_workers.call_args.args
+    assert (part.jobs, limit) == (chunk.jobs, 1)
+
+
 def test_a_task_takes_up_each_job_where_a_hard_kill_left_it(diagnosis, tmp_path, monkeypatch):
     plans, parts = [plan(*quick("a2c"), f"seed={seed}") for seed in range(3)], tmp_path / "parts"
     train_until(tmp_path / "whole", plans)
@@ -94,9 +148,7 @@ def test_a_task_takes_up_each_job_where_a_hard_kill_left_it(diagnosis, tmp_path,
     finished_log = (parts / "2/rlrun.log").read_text()
 
     monkeypatch.setattr(signal, "signal", Mock())
-    settings = on_resume(tmp_path, [parse("hydra/launcher=slurm")])
-    chunks = pickle.dumps([chunk_of(plans, folders_for(parts, plans))])
-    ArrayTask(Submission.create(tmp_path, []), 0, settings, Path.cwd(), [], chunks).run()
+    run_task(tmp_path, chunk_of(plans, folders_for(parts, plans)))
     whole, resumed = (
         {name: value for name, value in results(folder).items() if "summary" not in name}
         for folder in (tmp_path / "whole", parts)

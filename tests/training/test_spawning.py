@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 from support import Silent, chunk_of, plan, quick, started
 
-from rlrun.processes import training_context
+from rlrun import limits
+from rlrun.processes import CONTEXT, training_context
 from rlrun.sweep.workers import Stop, train_in_workers
 
 
@@ -26,6 +27,26 @@ def gpu_thread():
     yield
     over.set()
     thread.join()
+
+
+@pytest.mark.parametrize(
+    ("thread", "file", "forks"),
+    [
+        ("python", "/dev/nvidiactl", True),  # after counting the GPUs
+        ("cuda00001400006", "/dev/null", False),
+        ("python", "/dev/nvidia-uvm", False),
+    ],
+)
+def test_a_process_that_only_started_the_driver_is_not_forked(
+    thread, file, forks, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(limits, "PROC", tmp_path)
+    for folder in ("task/1", "fd"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "task/1/comm").write_text(thread)
+    (tmp_path / "fd/3").symlink_to(file)
+    expected = CONTEXT.get_start_method() if forks else "spawn"
+    assert training_context().get_start_method() == expected
 
 
 def test_a_spawned_worker_trains_a3c(gpu_thread, tmp_path):

@@ -2,10 +2,12 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 import time
 from itertools import pairwise
+from urllib.error import HTTPError
 from urllib.parse import urlencode
 from urllib.request import ProxyHandler, Request, build_opener
 
@@ -21,27 +23,51 @@ from rlrun.records.sweep import Listed, SweepIndex
 ALGOS = ("a2c", "dqn", "sac")
 
 
-@pytest.fixture(scope="module")
-def logdir(tmp_path_factory):
-    """Runs of mixed algorithms, each killed some way past its checkpoint and then resumed.
-    They are also averaged as if they were a sweep's seeds."""
-    root = tmp_path_factory.mktemp("logdir")
-    for algo in ALGOS:
-        plans = [plan(*quick(algo), "log.every_steps=8", "eval.every_steps=24")]
-        train_until(root / algo, plans, step=30)
-        early = (root / algo / "0" / LATEST).read_bytes()
-        train_until(root / algo, plans, step=70)
-        (root / algo / "0" / LATEST).write_bytes(early)
-        train_until(root / algo, plans)
+def until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+def plans_of(algo, *changes):
+    return [plan(*quick(algo), "log.every_steps=8", "eval.every_steps=24", *changes)]
+
+
+def kill_past_checkpoint(parent, plans):
+    train_until(parent, plans, step=30)
+    early = (parent / "0" / LATEST).read_bytes()
+    train_until(parent, plans, step=70)
+    (parent / "0" / LATEST).write_bytes(early)
+
+
+def average(root):
     jobs = [Listed(f"{algo}/0", "Env-v0", {}, "rlrun") for algo in ALGOS]
     close_sweep(SweepIndex([], True, jobs), [Summary.read(root / j.folder) for j in jobs], root)
+
+
+@pytest.fixture(scope="module")
+def sweep(tmp_path_factory):
+    """Runs of mixed algorithms, each killed some way past its checkpoint. All but the first were
+    resumed. They are also averaged as if they were a sweep's seeds."""
+    root = tmp_path_factory.mktemp("sweep")
+    for algo in ALGOS:
+        kill_past_checkpoint(root / algo, plans_of(algo))
+    for algo in ALGOS[1:]:
+        train_until(root / algo, plans_of(algo))
+    average(root)
     return root
+
+
+@pytest.fixture
+def logdir(sweep, tmp_path):
+    return shutil.copytree(sweep, tmp_path / "logdir")
 
 
 @pytest.fixture(params=["true", "false"], ids=["rust", "python"])
 def ask(logdir, request):
     command = [sys.executable, "-m", "tensorboard.main", f"--load_fast={request.param}"]
-    options = ["--logdir", logdir, "--host=127.0.0.1", "--port=0"]
+    options = ["--logdir", logdir, "--host=127.0.0.1", "--port=0", "--reload_interval=1"]
     with subprocess.Popen([*command, *options], stderr=subprocess.PIPE, text=True) as server:
         try:
             found = (re.search(r"http://127\.0\.0\.1:\d+", line) for line in server.stderr)
@@ -52,23 +78,33 @@ def ask(logdir, request):
                 with build_opener(ProxyHandler({})).open(Request(url), timeout=60) as response:
                     return json.load(response)
 
-            deadline = time.monotonic() + 120
-            runs = [f"{algo}/0" for algo in ALGOS]
-            expected = {run: scalars(logdir / run).keys() for run in [*runs, "_mean"]}
-            while {
-                run: tags.keys() for run, tags in get("scalars/tags").items()
-            } != expected or any(
-                get("scalars/scalars", run=run, tag="perf/steps_per_second")[-1][1] < 96
-                for run in runs
-            ):
-                assert time.monotonic() < deadline
-                time.sleep(0.1)
             yield get
         finally:
             server.terminate()
 
 
+def shows_what_is_written(logdir, ask):
+    runs = {run: scalars(logdir / run) for run in [*(f"{algo}/0" for algo in ALGOS), "_mean"]}
+    listed = {run: tags.keys() for run, tags in ask("scalars/tags").items()}
+    if listed != {run: curves.keys() for run, curves in runs.items()}:
+        return False
+    try:
+        return all(
+            [step for _, step, _ in ask("scalars/scalars", run=run, tag=tag)]
+            == [step for step, _ in runs[run][tag]]
+            for run in runs
+            for tag in runs[run].keys() & {"perf/steps_per_second", "across_seeds/return"}
+        )
+    except HTTPError:  # it is in the middle of a purge
+        return False
+
+
 def test_curves_have_one_value_per_step_and_hparams_a_row_per_run(logdir, ask):
+    until(lambda: shows_what_is_written(logdir, ask))
+    # The first run resumes while TensorBoard is open, with other records than those that it drops.
+    train_until(logdir / ALGOS[0], plans_of(ALGOS[0], "log.every_steps=20"))
+    average(logdir)
+    until(lambda: shows_what_is_written(logdir, ask))
     for algo in ALGOS:
         for tag, written in scalars(logdir / algo / "0").items():
             shown = ask("scalars/scalars", run=f"{algo}/0", tag=tag)

@@ -1,7 +1,9 @@
 """Which trials a study proposes and stops, and the chunks that they train in."""
 
 import math
+import sqlite3
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import optuna
@@ -71,6 +73,18 @@ def test_a_small_grid_is_tried_once(tmp_path):
         study.tell(100, dict.fromkeys(asked, 1.0))
         tried += asked.values()
     assert tried == choices
+
+
+def test_a_study_needs_no_optional_part_of_sqlite(tmp_path, monkeypatch):
+    class Minimal(sqlite3.Connection):
+        serialize = deserialize = None
+
+    monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, factory=Minimal))
+    (folder := tmp_path / "50%?#").mkdir()
+    (folder / "study.db.tmp").write_text("left by a kill")
+    Study.create(folder / "study.db", REQUEST, [])
+    assert Study.open(folder / "study.db").request == REQUEST
+    assert [file.name for file in folder.iterdir()] == ["study.db"]
 
 
 @pytest.mark.parametrize("content", [b"", b"text", b"SQLite format 3\0" + bytes(200)])
