@@ -3,7 +3,9 @@
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from pathlib import Path
+from typing import Any
 
 from hydra import version
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
@@ -11,7 +13,6 @@ from hydra._internal.sources_registry import SourcesRegistry
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.config_store import ConfigStore
-from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import Override
 from hydra.core.utils import JobRuntime, setup_globals
 from hydra.errors import HydraException, MissingConfigException
@@ -20,11 +21,14 @@ from omegaconf import DictConfig, OmegaConf, flag_override
 from omegaconf.errors import ConfigAttributeError, OmegaConfBaseException
 
 from rlrun.cli import files
-from rlrun.cli.layers import Catalog
+from rlrun.cli.hydra_node import Node, differing_keys, job_node, plain_node
+from rlrun.cli.interpolation import escaped, register_resolvers
+from rlrun.cli.layers import Catalog, Stack
+from rlrun.cli.limits import InterpolationBudget
 from rlrun.cli.overrides import line_of, parse, refuse_sweeps
 from rlrun.cli.resolver import Resolved, Resolver, refuse_unused
-from rlrun.cli.source import YamlSource
-from rlrun.errors import Refusal, did_you_mean
+from rlrun.cli.source import PackageSource, YamlSource
+from rlrun.errors import Refusal, did_you_mean, first_line
 
 # Set here, not in config.yaml, so that they also hold for a config given by --config-path.
 HYDRA_DEFAULTS = {
@@ -37,6 +41,9 @@ HYDRA_DEFAULTS = {
     "job_logging": "none",
     "callbacks": None,
 }
+# Parts of the `hydra` node that are worked out for each job, or by Hydra as it needs them.
+PER_JOB = {"job", "run", "sweep", "sweeper", "runtime", "overrides"}
+PER_JOB |= {"help", "hydra_help", "hydra_logging", "job_logging"}
 
 
 class Composer(ConfigLoaderImpl):
@@ -55,33 +62,74 @@ class Composer(ConfigLoaderImpl):
         if config_dir is not None:
             folder = files.config_folder(config_dir, "--config-dir")
             search_path.prepend("config-dir", f"file://{folder}", SearchPathQuery("schema"))
-        SourcesRegistry.instance().types["file"] = YamlSource
+        SourcesRegistry.instance().types |= {"file": YamlSource, "pkg": PackageSource}
         super().__init__(search_path)
         self.config_name = (config_name or "config").removesuffix(".yaml")
         lines = [line_of(override) for override in typed if override.is_hydra_override()]
-        _, repository = self._parse_overrides_and_create_caching_repo(self.config_name, lines)
-        self.resolver = Resolver(Catalog(repository, self.config_name))
+        with InterpolationBudget():
+            _, repository = self._parse_overrides_and_create_caching_repo(self.config_name, lines)
+        self.resolver = Resolver(Catalog(repository, self.config_name), self.node)
+        self._nodes: dict[str, Node] = {}
 
     def hydra_config(self, typed: Sequence[Override]) -> DictConfig:
         """A config with only the `hydra` node, composed by Hydra itself."""
         fixed = [override for override in typed if not override.is_sweep_override()]
-        stack = self.resolver.stack(fixed)
-        lines = [line_of(o) for o in fixed if o.key_or_group.startswith("hydra.")]
-        config = super().load_configuration(self.config_name, stack.lines + lines, RunMode.RUN)
-        with flag_override(config, "struct", False):
-            for key in [key for key in config if key != "hydra"]:
-                del config[key]
+        config = self._compose(self.resolver.stack(fixed), fixed)
         config.hydra.overrides.task = [line_of(o) for o in typed if not o.is_hydra_override()]
-        config.hydra.job.override_dirname = ",".join(sorted(_task_lines(fixed)))
-        HydraConfig.instance().set_config(config)  # for ${hydra:...}
-        OmegaConf.set_readonly(config.hydra, False)
         return config
+
+    def node(self, stack: Stack, typed: Sequence[Override]) -> Node:
+        """Composed once for all the jobs whose files and overrides say the same about Hydra."""
+        if (name := _about_hydra(stack, typed)) not in self._nodes:
+            self._compose(stack, typed)
+        return self._nodes[name]
+
+    def _compose(self, stack: Stack, typed: Sequence[Override]) -> DictConfig:
+        lines = stack.lines + _hydra_lines(typed)
+        with InterpolationBudget():
+            try:
+                config = super().load_configuration(self.config_name, lines, RunMode.RUN)
+            except KeyError as error:
+                name = error.args[0]
+                raise Refusal(f"hydra.job.env_copy names {name}, which is not set.") from None
+            with flag_override(config, "struct", False):
+                for key in [key for key in config if key != "hydra"]:
+                    del config[key]
+            for key in config.hydra.keys() - PER_JOB:
+                _resolve_for_command(config.hydra, key)
+        self._nodes[_about_hydra(stack, typed)] = plain_node(config)
+        return config
+
+    def refuse_mixed_settings(self, jobs: Sequence[Sequence[Override]]) -> None:
+        """Swept experiments may each set Hydra's settings, but a sweep has only one of most."""
+        nodes = [self.node(self.resolver.stack(job), job) for job in jobs]
+        for node in {id(node): node for node in nodes}.values():
+            for key in differing_keys(nodes[0], node):
+                raise Refusal(
+                    f"{key} holds for a whole sweep, but the swept files set it differently."
+                    " Make them agree, or train each with a command of its own."
+                )
 
     def whole_config(self, hydra_config: DictConfig, job: Resolved) -> DictConfig:
         """A job's values beside the `hydra` node, as Hydra's own code expects them."""
-        config = OmegaConf.create({"hydra": hydra_config.hydra, **job.config})
-        config.hydra.job.override_dirname = ",".join(sorted(_task_lines(job.overrides)))
+        config = OmegaConf.create({"hydra": hydra_config.hydra, **escaped(job.config)})
+        node = job_node(plain_node(hydra_config), job.overrides, job.stack.choices, job.number)
+        for key in ("id", "num", "override_dirname"):
+            config.hydra.job[key] = node["job"][key]
+        config.hydra.job.env_set = escaped(job.variables)
+        config.hydra.runtime.output_dir = node["runtime"]["output_dir"]
         OmegaConf.set_struct(config, True)
+        return config
+
+    def load_sweep_config(
+        self, master_config: DictConfig, sweep_overrides: list[str]
+    ) -> DictConfig:
+        """For Hydra's own launchers, which need to be told only where a job is. It has been planned
+        already, its `.hydra/` is written, and this process has its variables."""
+        config = deepcopy(master_config)
+        config.hydra.sweep.subdir = escaped(parse(sweep_overrides[-1]).value())
+        config.hydra.output_subdir = None
+        config.hydra.job.env_set = {}
         return config
 
     def load_configuration(
@@ -125,8 +173,25 @@ def hydra_errors_as_refusals() -> Iterator[None]:
         raise Refusal(" ".join(line for line in lines if not line.startswith(" "))) from None
 
 
-def _task_lines(typed: Sequence[Override]) -> list[str]:
-    return [line_of(override) for override in typed if not override.is_hydra_override()]
+def _hydra_lines(typed: Sequence[Override]) -> list[str]:
+    return [line_of(override) for override in typed if override.key_or_group.startswith("hydra.")]
+
+
+def _about_hydra(stack: Stack, typed: Sequence[Override]) -> str:
+    choices = {group: name for group, name in stack.choices.items() if group.startswith("hydra/")}
+    return repr(([each.hydra for each in stack.layers if each.hydra], choices, _hydra_lines(typed)))
+
+
+def _resolve_for_command(hydra: DictConfig, key: Any) -> None:
+    """Refuse by name a setting of the whole command that refers to a job's values."""
+    try:
+        if OmegaConf.is_config(value := hydra.get(key)):
+            OmegaConf.to_container(value, resolve=True)
+    except OmegaConfBaseException as error:
+        raise Refusal(
+            f"{error.full_key} holds for the whole command, so it cannot use a job's values:"
+            f" {first_line(error)}"
+        ) from None
 
 
 def _set_up_hydra() -> None:
@@ -134,6 +199,7 @@ def _set_up_hydra() -> None:
         sys.path.append(plugins)
     version.setbase("1.3")
     setup_globals()
+    register_resolvers()
     JobRuntime().set("name", "rlrun")
     stored = ConfigStore.instance().repo["hydra"]["config.yaml"].node
     stored.defaults = [{group: option} for group, option in HYDRA_DEFAULTS.items()]

@@ -10,6 +10,8 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 
 ACTIONS = "Actions:"
+MAX_BYTES = 2**20
+DATA_ADVICE = "Keep large data in a file of its own, and pass its path."
 
 
 def config_folder(typed: str, flag: str) -> Path:
@@ -19,8 +21,10 @@ def config_folder(typed: str, flag: str) -> Path:
     return folder
 
 
-def read_text(file: Path) -> str:
+def read_text(file: Path, limit: int = MAX_BYTES) -> str:
     try:
+        if file.stat().st_size > limit:
+            raise Refusal(f"{file} is larger than the limit of {limit >> 20} MiB. {DATA_ADVICE}")
         return file.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise Refusal(

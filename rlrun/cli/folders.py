@@ -1,5 +1,6 @@
 """Making the folders of a run or a sweep, each with its `.hydra/`. No existing run is touched."""
 
+import re
 import shutil
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,14 +13,18 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf._utils import OmegaConfDumper
 
 from rlrun.cli import naming
-from rlrun.cli.composer import Composer
+from rlrun.cli.environment import ENV_SET
+from rlrun.cli.flat import plain
+from rlrun.cli.hydra_node import Node, job_node, plain_node
+from rlrun.cli.interpolation import OUTPUT_DIR, escaped, in_folder
 from rlrun.cli.overrides import line_of
 from rlrun.cli.resolver import Resolved
+from rlrun.cli.spelling import meaning
+from rlrun.cli.stored import DERIVED_FILE, HYDRA_FOLDER
 from rlrun.errors import Refusal
 from rlrun.records.summary import SUMMARY_FILE
 
 OUTPUTS = Path("outputs")
-HYDRA_FOLDER = ".hydra"
 SWEEP_FILE = "multirun.yaml"
 
 
@@ -27,48 +32,59 @@ class _Dumper(yaml.CSafeDumper):
     """Writes what OmegaConf would, several times faster."""
 
 
-_Dumper.add_representer(str, OmegaConfDumper.str_representer)  # type: ignore[arg-type]
+def _represent_text(dumper: Any, text: str) -> Any:
+    if meaning(text):  # unquoted, it would be refused
+        return dumper.represent_scalar(dumper.DEFAULT_SCALAR_TAG, text, style="'")
+    return OmegaConfDumper.str_representer(dumper, text)
 
 
-def make_run_folder(composer: Composer, hydra_config: DictConfig, job: Resolved) -> Path:
+_Dumper.add_representer(str, _represent_text)
+
+
+def to_yaml(content: object) -> str:
+    return yaml.dump(plain(content), None, _Dumper, allow_unicode=True, sort_keys=False)
+
+
+def make_run_folder(hydra_config: DictConfig, job: Resolved) -> Path:
     with refusing_os_errors():
         if OmegaConf.is_missing(hydra_config.hydra.run, "dir"):
             folder = _new_folder(naming.run_name(job))
         else:
-            folder = _empty_folder(composer.whole_config(hydra_config, job), "hydra.run.dir")
-        _write_hydra_folder(folder, job, _plain(hydra_config))
+            folder = _empty_folder([job], "hydra.run.dir")
+        _write_hydra_folder(folder, job, plain_node(hydra_config))
     return folder
 
 
 def make_sweep_folders(
-    composer: Composer, hydra_config: DictConfig, jobs: Sequence[Resolved], swept: Collection[str]
+    hydra_config: DictConfig, jobs: Sequence[Resolved], swept: Collection[str]
 ) -> tuple[Path, list[Path]]:
     """The sweep's folder, and each job's."""
     if OmegaConf.is_missing(hydra_config.hydra.sweep, "subdir"):
         names = naming.job_names(jobs, swept)
     else:
-        names = _typed_job_names(composer, hydra_config, jobs)
+        names = _typed_job_names(jobs)
     with refusing_os_errors():
-        root = make_root(composer, hydra_config, jobs[0], naming.sweep_name(jobs))
-        node = _plain(hydra_config)
+        root = make_root(hydra_config, jobs, naming.sweep_name(jobs))
+        node = plain_node(hydra_config)
         _write_new(root / SWEEP_FILE, {"hydra": node})
-        for number, (job, name) in enumerate(zip(jobs, names, strict=True)):
+        for job, name in zip(jobs, names, strict=True):
             (root / name).mkdir(parents=True)
-            numbered = node | {"job": node["job"] | {"id": str(number), "num": number}}
-            _write_hydra_folder(root / name, job, numbered)
+            _write_hydra_folder(root / name, job, node)
     return root, [root / name for name in names]
 
 
-def make_root(composer: Composer, hydra_config: DictConfig, job: Resolved, name: str) -> Path:
+def make_root(hydra_config: DictConfig, jobs: Sequence[Resolved], name: str) -> Path:
     """The empty folder of a sweep or a search: `hydra.sweep.dir`, or else a new one."""
     if OmegaConf.is_missing(hydra_config.hydra.sweep, "dir"):
         return _new_folder(name)
-    return _empty_folder(composer.whole_config(hydra_config, job), "hydra.sweep.dir")
+    written = plain_node(hydra_config)["sweep"]["dir"]
+    may_differ = re.search(r"\$\{(?!now:|oc\.env:)", written)
+    return _empty_folder(jobs if may_differ else jobs[:1], "hydra.sweep.dir")
 
 
 def add_job_folders(hydra_config: DictConfig, jobs: Mapping[Path, Resolved]) -> None:
     """Set up those of a search's jobs that have not started. A kill can leave one half made."""
-    node = _plain(hydra_config)
+    node = plain_node(hydra_config)
     for folder, job in jobs.items():
         if not (folder / SUMMARY_FILE).exists():
             shutil.rmtree(folder / HYDRA_FOLDER, ignore_errors=True)
@@ -76,14 +92,14 @@ def add_job_folders(hydra_config: DictConfig, jobs: Mapping[Path, Resolved]) -> 
             _write_hydra_folder(folder, job, node)
 
 
-def _typed_job_names(
-    composer: Composer, hydra_config: DictConfig, jobs: Sequence[Resolved]
-) -> list[str]:
-    names = []
-    for number, job in enumerate(jobs):
-        hydra = composer.whole_config(hydra_config, job).hydra
-        hydra.job.id = hydra.job.num = number
-        names.append(str(hydra.sweep.subdir))
+def _typed_path(job: Resolved, key: str) -> str:
+    if OUTPUT_DIR in (path := str(job.scope().get(key))):
+        raise Refusal(f"{key} decides hydra.runtime.output_dir, so it cannot depend on it.")
+    return path
+
+
+def _typed_job_names(jobs: Sequence[Resolved]) -> list[str]:
+    names = [_typed_path(job, "hydra.sweep.subdir") for job in jobs]
     if len(set(names)) < len(names):
         raise Refusal("hydra.sweep.subdir gives two jobs one folder. Include ${hydra.job.num}.")
     if any(Path(name).is_absolute() or ".." in Path(name).parts for name in names):
@@ -104,36 +120,36 @@ def _new_folder(name: str) -> Path:
         return folder
 
 
-def _empty_folder(config: DictConfig, key: str) -> Path:
-    folder = Path(OmegaConf.select(config, key)).expanduser()
+def _empty_folder(jobs: Sequence[Resolved], key: str) -> Path:
+    path, *others = {_typed_path(job, key) for job in jobs}
+    if others:
+        raise Refusal(f"{key} differs between jobs. Put what varies in hydra.sweep.subdir.")
+    folder = Path(path).expanduser()
     folder.mkdir(parents=True, exist_ok=True)
     if any(folder.iterdir()):
         raise Refusal(f"{key}={folder} is not empty, and no run is overwritten. Choose another.")
     return folder
 
 
-def _write_hydra_folder(folder: Path, job: Resolved, node: dict[str, Any]) -> None:
-    lines = [line_of(override) for override in job.overrides]
-    runtime = {"output_dir": str(folder.absolute()), "choices": dict(job.stack.choices)}
-    node = node | {
-        "overrides": node["overrides"] | {"task": lines},
-        "job": node["job"] | {"override_dirname": ",".join(sorted(lines))},
-        "runtime": node["runtime"] | runtime,
+def _write_hydra_folder(folder: Path, job: Resolved, node: Node) -> None:
+    node = job_node(node, job.overrides, job.stack.choices, job.number)
+    node["job"]["env_set"] = escaped(job.variables)
+    finished = job.values | {ENV_SET: job.variables}
+    derived: dict[str, Any] = {
+        "keys": {key: {"formula": f, "value": finished[key]} for key, f in job.formulas.items()}
     }
+    if OUTPUT_DIR in repr(finished):
+        derived["output_dir"] = str(folder.absolute())
     (folder / HYDRA_FOLDER).mkdir()  # fails if another launch has just taken the same folder
-    _write_new(folder / HYDRA_FOLDER / "config.yaml", job.config)
-    _write_new(folder / HYDRA_FOLDER / "overrides.yaml", lines)
-    _write_new(folder / HYDRA_FOLDER / "hydra.yaml", {"hydra": node})
-
-
-def _plain(hydra_config: DictConfig) -> dict[str, Any]:
-    node: Any = OmegaConf.to_container(hydra_config.hydra, enum_to_str=True)
-    return {key: value for key, value in node.items() if key not in ("help", "hydra_help")}
+    _write_new(folder / HYDRA_FOLDER / DERIVED_FILE, derived)
+    _write_new(folder / HYDRA_FOLDER / "config.yaml", in_folder(job.config, folder))
+    _write_new(folder / HYDRA_FOLDER / "overrides.yaml", [line_of(o) for o in job.overrides])
+    _write_new(folder / HYDRA_FOLDER / "hydra.yaml", {"hydra": in_folder(node, folder)})
 
 
 def _write_new(file: Path, content: object) -> None:
     with file.open("x", encoding="utf-8") as stream:
-        yaml.dump(content, stream, _Dumper, allow_unicode=True, sort_keys=False)
+        stream.write(to_yaml(content))
 
 
 @contextmanager

@@ -5,8 +5,10 @@ choice of optimizer discards values tuned for another. So Hydra's list is comput
 see what the user and the experiment chose, and again with the env and the preset filled in.
 """
 
+import posixpath
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +18,12 @@ from hydra.core.override_parser.types import Override
 from omegaconf import OmegaConf
 
 from rlrun.cli import files
+from rlrun.cli.flat import SECTION_GROUPS
+from rlrun.cli.limits import MAX_DEFAULTS
 from rlrun.cli.overrides import line_of, parse, quoted
 from rlrun.cli.source import YamlSource
 from rlrun.errors import Refusal, did_you_mean
 
-SECTION_GROUPS = ("algo", "env", "network", "optimizer")  # each fills the section of its name
 OPTIONAL_GROUPS = ("preset", "experiment")
 
 Choices = Mapping[str, str | None]
@@ -31,6 +34,7 @@ class Layer:
     file: Path | str
     values: dict[str, Any]
     is_recipe: bool  # a preset or an experiment: it adjusts keys, where other files define them
+    hydra: Any  # what it sets of Hydra's own settings, which are not among the values
 
 
 @dataclass(frozen=True)
@@ -64,8 +68,11 @@ class Catalog:
         values: Any = OmegaConf.to_container(loaded.config)
         return values
 
-    def stack(self, choices: Sequence[Override], typed_id: str | None) -> Stack:
-        """The files for these typed group choices, and this typed `env.id`."""
+    def stack(
+        self, choices: Sequence[Override], typed_id: str | None, parent: str | None = None
+    ) -> Stack:
+        """The files for these typed group choices, and this typed `env.id`. `parent` is a built-in
+        algo whose presets and default env stand in for those of the chosen one."""
         typed: dict[str, str | None] = {}
         others = []  # choices in Hydra's groups and in the user's own
         for override in choices:
@@ -78,15 +85,22 @@ class Catalog:
         chosen = {*typed, *first.overrides.override_choices}  # by the user or the experiment
         picks = dict(typed)
         if {"algo", "env", "preset"} <= first.overrides.known_choices.keys():
-            picks |= self._pick(first, typed, chosen, typed_id)
+            picks |= self._pick(first, typed, chosen, typed_id, parent)
 
         lines = others + _as_lines(picks)
         final = self._defaults(lines)
         layers = self._layers(final, typed, chosen)
+        if parent:
+            layers = [self._inherited(layer, layers, parent) for layer in layers]
         return Stack(layers, {**final.overrides.known_choices, **picks}, frozenset(typed), lines)
 
     def _pick(
-        self, first: DefaultsList, typed: Choices, chosen: set[str], typed_id: str | None
+        self,
+        first: DefaultsList,
+        typed: Choices,
+        chosen: set[str],
+        typed_id: str | None,
+        parent: str | None,
     ) -> Choices:
         """The env and the preset, unless they were chosen already."""
         algo, env = (first.overrides.known_choices[group] for group in ("algo", "env"))
@@ -97,10 +111,11 @@ class Catalog:
         if env_id is not None:
             candidates = [*([env] if env else []), *self.options("env")]
             env = next((e for e in candidates if self.values(f"env/{e}").get("id") == env_id), None)
-        elif "env" not in chosen and self._takes_only_box(algo):
+        elif "env" not in chosen and self._takes_only_box(algo, parent):
             env = "pendulum"
 
         picks = {} if "env" in typed else {"env": env}
+        algo = parent or algo
         presets = self.options(f"preset/{algo}")
         if "preset" not in chosen:
             name = next((name for name in (env, "general") if name in presets), None)
@@ -109,8 +124,25 @@ class Catalog:
             picks["preset"] = f"{algo}/{typed['preset']}"
         return picks
 
-    def _takes_only_box(self, algo: str | None) -> bool:
-        return [files.actions(file) for file in self._files(f"algo/{algo}")[:1]] == [["Box"]]
+    def _takes_only_box(self, *algos: str | None) -> bool:
+        """By the first of them that says which actions it takes."""
+        said = (files.actions(file) for algo in algos for file in self._files(f"algo/{algo}")[:1])
+        return next(filter(None, said), None) == ["Box"]
+
+    def _inherited(self, layer: Layer, layers: Sequence[Layer], parent: str) -> Layer:
+        """A parent's preset sets only those `algo.*` keys that the child has left as they were."""
+        if Path(layer.file).parent.parts[-2:] != ("preset", parent):
+            return layer
+        own: dict[str, Any] = {}
+        for each in layers:
+            own |= {} if each.is_recipe else each.values.get("algo", {})
+        original = self.values(f"algo/{parent}")
+        kept = {
+            key: value
+            for key, value in (layer.values.get("algo") or {}).items()
+            if key in own and own[key] == original.get(key)
+        }
+        return replace(layer, values=layer.values | {"algo": kept})
 
     def _option(self, override: Override) -> str | None:
         group, value = override.key_or_group, override.value()
@@ -140,9 +172,10 @@ class Catalog:
 
     def _defaults(self, lines: list[str]) -> DefaultsList:
         overrides = [parse(line) for line in lines]
+        repository: Any = _Counting(self.repository)
         try:
             return create_defaults_list(
-                self.repository, self.config_name, overrides, prepend_hydra=True, skip_missing=False
+                repository, self.config_name, overrides, prepend_hydra=True, skip_missing=False
             )
         except ValueError as error:  # Hydra's type for a malformed defaults list
             raise Refusal(str(error)) from None
@@ -158,7 +191,7 @@ class Catalog:
             values = self.values(path)
             for name in reversed(default.package.split(".") if default.package else []):
                 values = {name: values}
-            values.pop("hydra", None)
+            hydra = values.pop("hydra", None)
             is_recipe = group not in SECTION_GROUPS and path != "config"
             if is_recipe:
                 # Values that were tuned for one network or optimizer do not carry to another.
@@ -168,7 +201,7 @@ class Catalog:
                     values.pop(section, None)
                 if "env" in typed and isinstance(values.get("env"), dict):
                     values["env"].pop("id", None)
-            layers.append(Layer(self._only_file(path), values, is_recipe))
+            layers.append(Layer(self._only_file(path), values, is_recipe, hydra))
         return layers
 
     def _files(self, path: str) -> list[Path]:
@@ -180,6 +213,35 @@ class Catalog:
             fix = "Use --config-path to replace it" if path == "config" else "Rename it"
             raise Refusal(f"{found[1]} would be shadowed by the built-in {path}.yaml. {fix}.")
         return found[0] if found else path
+
+
+class _Counting:
+    """A repository that stops Hydra, which would follow a loop of defaults lists for ever."""
+
+    def __init__(self, repository: IConfigRepository) -> None:
+        self.repository = repository
+        self.entries: Counter[str] = Counter()
+        self.loads: Counter[str] = Counter()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.repository, name)
+
+    def load_config(self, config_path: str) -> Any:
+        loaded = self.repository.load_config(config_path)
+        if loaded and loaded.defaults_list:
+            path = posixpath.normpath(config_path)
+            self.loads[path] += 1
+            self.entries[path] += len(loaded.defaults_list)
+        if self.entries.total() > 2 * MAX_DEFAULTS:  # Hydra loads a file twice for each use
+            repeated = [f"{path}.yaml" for path, count in self.loads.items() if count > 4]
+            cause = (
+                f"{', '.join(repeated[:4])} would be included again and again" if repeated else ""
+            )
+            raise Refusal(
+                f"The defaults lists have a loop, or more than the limit of {MAX_DEFAULTS} entries"
+                f"{cause and ': '}{cause}. Include each file once, and none from itself."
+            )
+        return loaded
 
 
 def _as_lines(choices: Choices) -> list[str]:

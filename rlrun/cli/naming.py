@@ -4,7 +4,8 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import count
 
-from rlrun.cli.layers import OPTIONAL_GROUPS, SECTION_GROUPS
+from rlrun.cli.flat import SECTION_GROUPS
+from rlrun.cli.layers import OPTIONAL_GROUPS
 from rlrun.cli.resolver import Resolved
 from rlrun.wording import short_keys
 

@@ -9,9 +9,11 @@ from itertools import islice, product
 
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, Quote, QuotedString, RangeSweep
+from hydra.core.override_parser.types import ChoiceSweep, Override, Quote, QuotedString, RangeSweep
 from hydra.errors import HydraException
 
+from rlrun.cli.limits import check_brackets
+from rlrun.cli.spelling import THOUSANDS, UNTYPED, refuse_unclear_words
 from rlrun.errors import Refusal
 
 JOB_LIMIT = 10_000
@@ -27,18 +29,36 @@ def quoted(text: str) -> str:
 @cache
 def parse(line: str) -> Override:
     key, equals, value = line.partition("=")
+    check_brackets(value, key if len(key) < 80 else f"{key[:80]}...", key.count(".") + 1)
     if value and value[0] not in "'\"[{":
         # Hydra's grammar wants quotes around accents, and around much that a path may hold.
         if key in _PATH_KEYS:
             value = quoted(value)
         elif not value.isascii():
             value = ",".join(part if part.isascii() else quoted(part) for part in value.split(","))
+    override = _parse(key + equals + value, line)
+    if override.is_hydra_override():
+        return override
+    if UNTYPED.search(line):
+        parsed = override._value
+        refuse_unclear_words(line, parsed.list if isinstance(parsed, ChoiceSweep) else parsed)
+    elif number := THOUSANDS.search(value):
+        if re.search(r"\b(range|int)\(", value):
+            raise Refusal(f"{line}: {number[0]} is unclear.{comma_hint(number[0])}")
+        if "interval(" not in value and not re.search("['\"$]", value):
+            as_text = _parse(key + equals + THOUSANDS.sub(r"'\g<0>'", value), line)
+            return replace(as_text, input_line=override.input_line)
+    return override
+
+
+def _parse(text: str, line: str) -> Override:
     try:
-        return _PARSER.parse_override(key + equals + value)
+        return _PARSER.parse_override(text)
     except HydraException:
         raise Refusal(
             f"Cannot read {line}. Write KEY=VALUE without spaces, a list as KEY=[1,2],"
             " and text with special characters as \"KEY='text'\"."
+            f"{comma_hint(line.partition('=')[2])}"
         ) from None
 
 
@@ -48,10 +68,10 @@ def line_of(override: Override) -> str:
 
 
 def comma_hint(text: str) -> str:
-    """A sentence for text that looks like one number with commas in it, or nothing."""
-    if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", text):
+    """A sentence for text that looks like one number with separators in it, or nothing."""
+    if re.fullmatch(r"[1-9]\d{0,2}([,. '\u2019\xa0\u202f]\d{3})+", text):
         return (
-            f" If {text} is one number, write {text.replace(',', '_')}:"
+            f" If {text} is one number, write {'_'.join(re.findall('[0-9]+', text))}:"
             " neither a thousands separator nor a decimal comma is read."
         )
     if re.fullmatch(r"[-+]?\d+,\d+([eE][-+]?\d+)?", text):

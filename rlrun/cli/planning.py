@@ -1,11 +1,16 @@
 """From each job's overrides to settings that are known to work. Nothing is written here."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from hydra.core.override_parser.types import Override
 
 from rlrun.cli import schema
+from rlrun.cli.environment import shared_variables, variables_set
+from rlrun.cli.interpolation import OUTPUT_DIR, in_folder
 from rlrun.cli.overrides import comma_hint
 from rlrun.cli.resolver import Resolved, Resolver, located, refuse_unused
 from rlrun.envs.interface import Task
@@ -23,21 +28,33 @@ class Plan:
     settings: RunSettings
     task: Task
 
+    def at(self, folder: Path) -> "Plan":
+        """With the job's folder in those settings that refer to it."""
+        return replace(self, settings=in_folder(self.settings, folder))
+
 
 def plan_jobs(
-    resolver: Resolver, jobs: Sequence[Sequence[Override]], swept: Sequence[Override] = ()
+    resolver: Resolver,
+    jobs: Sequence[Sequence[Override]],
+    swept: Sequence[Override] | None = None,
 ) -> list[Plan]:
-    """Check all the jobs. Those that turn out to be the same run are planned once."""
+    """Check all the jobs. Those that turn out to be the same run are planned once. `swept` is
+    given for a sweep, whose jobs are numbered."""
     try:
-        return _plan_jobs(resolver, jobs)
+        resolved = [
+            resolver.resolve(job, number=None if swept is None else number)
+            for number, job in enumerate(jobs)
+        ]
+        return _plan_jobs(resolver, resolved)
     except schema.BadValue as error:
         # Under -m, gamma=0,99 arrives here as a job with gamma=99.
-        hints = [comma_hint(o.get_value_string()) for o in swept if o.key_or_group == error.key]
+        hints = [
+            comma_hint(o.get_value_string()) for o in swept or () if o.key_or_group == error.key
+        ]
         raise Refusal(f"{error}{''.join(hints)}") from None
 
 
-def _plan_jobs(resolver: Resolver, jobs: Sequence[Sequence[Override]]) -> list[Plan]:
-    resolved = [resolver.resolve(job) for job in jobs]
+def _plan_jobs(resolver: Resolver, resolved: Sequence[Resolved]) -> list[Plan]:
     refuse_unused(resolved)
     plans = plan_each(resolver, resolved)
     refuse_unused([plan.resolved for plan in plans])
@@ -50,7 +67,17 @@ def _plan_jobs(resolver: Resolver, jobs: Sequence[Sequence[Override]]) -> list[P
 
 def plan_each(resolver: Resolver, resolved: Sequence[Resolved]) -> list[Plan]:
     """A plan for every job. Keys that a job has no use for are left out, not refused."""
-    tasks = _inspect_tasks(resolved)
+    variables = shared_variables([job.variables for job in resolved])
+    with ExitStack() as stack:
+        scratch = Path()  # the checks run users' code, which may write to its job's folder
+        if any(OUTPUT_DIR in repr((job.values, variables)) for job in resolved):
+            scratch = Path(stack.enter_context(TemporaryDirectory(ignore_cleanup_errors=True)))
+        stack.enter_context(variables_set(in_folder(variables, scratch)))
+        return _plan_each(resolver, resolved, scratch)
+
+
+def _plan_each(resolver: Resolver, resolved: Sequence[Resolved], scratch: Path) -> list[Plan]:
+    tasks = _inspect_tasks(resolved, scratch)
 
     from rlrun.training.check import check  # imports torch, so only after the cheap checks
 
@@ -60,14 +87,14 @@ def plan_each(resolver: Resolver, resolved: Sequence[Resolved]) -> list[Plan]:
         plan = _plan(job, task)
         structure = plan.settings.structure() + repr(plan.settings.solved)  # all that it reads
         if structure not in idle_by_structure:
-            idle_by_structure[structure] = check(plan.settings, task)
+            idle_by_structure[structure] = check(plan.at(scratch).settings, task)
         idle = {
             key: f"{key} has no effect here: {reason.rstrip('.')}."
             for key, reason in idle_by_structure[structure].items()
             if key in job.typed_keys
         }
         if idle:
-            without = resolver.resolve(job.overrides, leave_out=idle)
+            without = resolver.resolve([*job.overrides, *job.hydra_overrides], idle, job.number)
             plan = _plan(replace(without, unused=job.unused | idle), task)
         plans.append(plan)
     return plans
@@ -87,10 +114,10 @@ def refuse_missing_gpu(runs: Iterable[RunSettings], cluster: SlurmSettings | Non
         )
 
 
-def _inspect_tasks(jobs: Sequence[Resolved]) -> list[Task]:
+def _inspect_tasks(jobs: Sequence[Resolved], scratch: Path) -> list[Task]:
     envs = [schema.to_section(job.values, "env", EnvSettings) for job in jobs]
     distinct = {repr(env): env for env in envs}
-    tasks = {name: inspect_task(env) for name, env in distinct.items()}
+    tasks = {name: inspect_task(in_folder(env, scratch)) for name, env in distinct.items()}
     return [tasks[repr(env)] for env in envs]
 
 

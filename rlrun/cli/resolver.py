@@ -4,20 +4,24 @@ Files are merged once for each choice of groups. A job then costs a few dictiona
 composing it with OmegaConf would take longer than many jobs take to train.
 """
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from hydra.core.override_parser.types import Override
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 
 from rlrun.cli import schema
-from rlrun.cli.layers import OPTIONAL_GROUPS, SECTION_GROUPS, Catalog, Stack
+from rlrun.cli.environment import ENV_SET, as_variables, variables_set
+from rlrun.cli.flat import flattened as flattened
+from rlrun.cli.flat import nested
+from rlrun.cli.hydra_node import Node, job_node
+from rlrun.cli.interpolation import OUTSIDE, Scope, has_interpolation
+from rlrun.cli.layers import Catalog, Stack
+from rlrun.cli.limits import InterpolationBudget
+from rlrun.cli.merging import Merged, Merger
 from rlrun.cli.overrides import line_of
-from rlrun.cli.schema import SECTIONS, Flat
-from rlrun.errors import Refusal, did_you_mean
-from rlrun.settings import OPTIMIZER_SETTINGS
+from rlrun.cli.schema import Flat
+from rlrun.errors import Refusal
 
 
 @dataclass(frozen=True)
@@ -28,52 +32,87 @@ class Resolved:
     typed_keys: frozenset[str]
     unused: dict[str, str]  # keys that were set but left out, each with the reason
     origins: dict[str, str]  # the file that set each key, unless it was typed
+    hydra_overrides: tuple[Override, ...]
+    number: int | None  # its place in a sweep
+    variables: dict[str, str]  # for its process's environment
+    formulas: Flat  # of the values that follow other keys; a null critic's rate is one
+    reads: frozenset[str]  # what it took from outside the config, such as `hydra:job.num`
+    scope: Callable[[], Scope] = field(compare=False, repr=False)
 
     @property
     def config(self) -> dict[str, Any]:
         return nested(self.values)
 
 
-@dataclass(frozen=True)
-class _Merged:
-    stack: Stack
-    values: Flat
-    keys: frozenset[str]  # all that may be set
-    unused: dict[str, str]
-    origins: dict[str, str]
-
-
 class Resolver:
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: Catalog, compose: Callable[[Stack, Sequence[Override]], Node]):
         self.catalog = catalog
-        self._merged: dict[tuple[str | None, ...], _Merged] = {}
-        self._users: dict[str, list[str]] = {}
+        self.merger = Merger(catalog)
+        self.compose = compose  # the `hydra` node, of these files and these overrides of it
+        self._merged: dict[tuple[str | None, ...], Merged] = {}
+        self._parents: dict[str, str | None] = {}
 
     def stack(self, typed: Sequence[Override]) -> Stack:
         return self._split(typed)[0].stack
 
-    def resolve(self, typed: Sequence[Override], leave_out: Collection[str] = ()) -> Resolved:
+    def resolve(
+        self, typed: Sequence[Override], leave_out: Collection[str] = (), number: int | None = None
+    ) -> Resolved:
         merged, changes = self._split(typed)
         values, unused = dict(merged.values), dict(merged.unused)
         typed_keys = set()
         idle = []
         for override in changes:
-            keys = self._apply(override, values, merged.keys, unused, leave_out)
+            keys = self.merger.apply(override, values, merged.keys, unused, leave_out)
             typed_keys |= keys
             if not keys:
                 idle.append(override)
         origins = {key: file for key, file in merged.origins.items() if key not in typed_keys}
+        kept = tuple(o for o in typed if not o.is_hydra_override() and o not in idle)
+        about_hydra = tuple(o for o in typed if o.is_hydra_override())
+
+        def new_scope() -> Scope:
+            return self._scope(values, merged.stack, (*kept, *about_hydra), number)
+
+        scope = new_scope()
+        written = {key: value for key, value in values.items() if has_interpolation(value)}
+        env_set = self._env_set(merged.stack, typed)
+        variables = as_variables(scope.get(ENV_SET) if has_interpolation(env_set) else env_set)
+        with variables_set(variables):
+            finished = {key: scope.get(key) for key in written}
+            formulas = {key: scope.formula(written[key], finished[key]) for key in written}
+        if has_interpolation(env_set):
+            formulas[ENV_SET] = scope.formula(env_set, variables)
+        if values.get("optimizer.critic_lr") is None:
+            formulas["optimizer.critic_lr"] = None
         try:
-            values = schema.check_values(_interpolated(values))
+            checked = schema.check_values(values | finished)
         except schema.BadValue as error:
             raise located(error, origins) from None
-        kept = tuple(o for o in typed if not o.is_hydra_override() and o not in idle)
-        return Resolved(values, merged.stack, kept, frozenset(typed_keys), unused, origins)
+        reads = frozenset(OUTSIDE.findall(repr((written, env_set))))
+        return Resolved(
+            *(checked, merged.stack, kept, frozenset(typed_keys), unused, origins),
+            *(about_hydra, number, variables, formulas, reads, new_scope),
+        )
 
-    def _split(self, typed: Sequence[Override]) -> tuple[_Merged, list[Override]]:
+    def _scope(
+        self, values: Flat, stack: Stack, typed: Sequence[Override], number: int | None
+    ) -> Scope:
+        task = [override for override in typed if not override.is_hydra_override()]
+        return Scope(
+            values, lambda: job_node(self.compose(stack, typed), task, stack.choices, number)
+        )
+
+    def _env_set(self, stack: Stack, typed: Sequence[Override]) -> dict[str, Any]:
+        """As written. Most jobs leave Hydra's settings alone, and need not wait for them."""
+        if any(layer.hydra for layer in stack.layers) or any(o.is_hydra_override() for o in typed):
+            return self.compose(stack, typed)["job"]["env_set"]
+        return {}
+
+    def _split(self, typed: Sequence[Override]) -> tuple[Merged, list[Override]]:
         """The files that the overrides choose, merged, and the overrides that change values."""
         choices, changes = [], []
-        env_id = None
+        env_id = target = None
         for override in typed:
             if self.catalog.is_choice(override):
                 choices.append(override)
@@ -84,96 +123,37 @@ class Resolver:
                     env_id = str(value)
                 elif override.key_or_group == "env" and "id" in value:
                     env_id = str(value["id"])
-        name = (env_id, *map(line_of, choices))
+                elif override.key_or_group == "algo._target_":
+                    target = str(value)
+        name = (env_id, target, *map(line_of, choices))
         if name not in self._merged:
-            self._merged[name] = self._merge(self.catalog.stack(choices, env_id))
+            with InterpolationBudget():
+                merged = self.merger.merge(self.catalog.stack(choices, env_id))
+            if parent := self._parent(merged, target or merged.values.get("algo._target_"), typed):
+                merged = self.merger.merge(self.catalog.stack(choices, env_id, parent))
+            self._merged[name] = merged
         return self._merged[name], changes
 
-    def _merge(self, stack: Stack) -> _Merged:
-        entries = [
-            (layer, key, value)
-            for layer in stack.layers
-            for key, value in flattened(layer.values, f"{layer.file}: ")
-        ]
-        defined = {key: value for layer, key, value in entries if not layer.is_recipe}
-        defined = defined or {key: value for _, key, value in entries}  # a config of one file
-        names = {key: defined.get(key, "???") for key in ("algo.name", "optimizer.name")}
-        schema.convert("algo.name", names["algo.name"], str)
-        if names["optimizer.name"] not in tuple(OPTIMIZER_SETTINGS):
-            allowed = "one of " + ", ".join(OPTIMIZER_SETTINGS)
-            raise schema.BadValue("optimizer.name", names["optimizer.name"], allowed)
-        algo_keys = {key for key in defined if key.startswith("algo.")} | {"algo._target_"}
-        keys = frozenset(algo_keys | schema.key_types(names["optimizer.name"]).keys())
+    def _parent(self, merged: Merged, target: Any, typed: Sequence[Override]) -> str | None:
+        """The built-in algo that a user's trainer extends, if it has no presets of its own."""
+        algo = merged.stack.choices.get("algo")
+        if not (algo and isinstance(target, str)) or self.catalog.options(f"preset/{algo}"):
+            return None
+        if target not in self._parents:
+            # Torch and the user's module may read their variables as they are imported.
+            env_set = self._env_set(merged.stack, typed)
+            if has_interpolation(env_set):
+                values = merged.values | {
+                    o.key_or_group: o.value() for o in typed if o.key_or_group in merged.values
+                }
+                env_set = self._scope(values, merged.stack, typed, None).get(ENV_SET)
+            with variables_set(as_variables(env_set)):
+                from rlrun.registry import TRAINERS, trainer_class
 
-        values: Flat = {}
-        unused, origins = {}, {}
-        for layer, key, value in entries:
-            # A recipe's values for its own algo do not bind an algo typed in its place.
-            replaced = layer.is_recipe and key.partition(".")[0] in stack.typed_groups
-            if key not in keys:
-                reason = self._why_unused(key, names, keys, f"{layer.file}: ")
-                if not replaced:
-                    unused[key] = reason
-            elif key in names and value != names[key] and layer.is_recipe:
-                if not replaced:
-                    raise Refusal(f"{layer.file}: {_choose_in_yaml(key.partition('.')[0], value)}")
-            else:
-                values[key] = _updated(values.get(key), "", value)
-                origins[key] = str(layer.file)
-        return _Merged(stack, values, keys, unused, origins)
-
-    def _apply(
-        self,
-        override: Override,
-        values: Flat,
-        keys: frozenset[str],
-        unused: dict[str, str],
-        leave_out: Collection[str],
-    ) -> set[str]:
-        """Change `values` as the override says, and return the keys that it changed."""
-        line, path, value = line_of(override), override.key_or_group.split("."), override.value()
-        depth = 2 if path[0] in SECTIONS else 1
-        key, inner = ".".join(path[:depth]), ".".join(path[depth:])
-        if override.package is not None:
-            raise Refusal(f"{line}: only a group's option can be given an @package.")
-        if override.is_delete() and key in keys:
-            if not isinstance(values.get(key), dict) or inner not in values[key]:
-                raise Refusal(f"{line}: only an entry of a mapping can be deleted. Set a value.")
-            values[key] = {name: item for name, item in values[key].items() if name != inner}
-            return {key}
-        if key in SECTIONS and not isinstance(value, dict):
-            example = next(name for name in values if name.startswith(f"{key}."))
-            raise Refusal(f"{line}: {key} is a section. Set one of its keys, such as {example}.")
-        changed = set()
-        for name, item in flattened({key: value}, ""):
-            if name in ("algo.name", "optimizer.name") and item != values[name]:
-                raise Refusal(f"{line}: to choose it, use {name.partition('.')[0]}={item}.")
-            if name not in keys:
-                unused[name] = self._why_unused(name, values, keys, "")
-            elif name not in leave_out:
-                try:
-                    values[name] = _updated(values.get(name), inner, item)
-                except (OmegaConfBaseException, TypeError, ValueError):
-                    raise Refusal(f"{line}: {name} is {values[name]}, with no {inner}.") from None
-                changed.add(name)
-                if name == "env.kwargs":  # a typed value takes the place of a range
-                    values["env.randomize"] = _without(values.get("env.randomize"), inner or item)
-        return changed
-
-    def _why_unused(self, key: str, names: Flat, keys: frozenset[str], where: str) -> str:
-        """Why a key of some other algo or optimizer is left out. A key of none is refused."""
-        section, _, name = key.partition(".")
-        if section in ("algo", "optimizer"):
-            if key not in self._users:
-                options = self.catalog.options(section)
-                users = [o for o in options if name in self.catalog.values(f"{section}/{o}")]
-                self._users[key] = users
-            if self._users[key]:
-                return (
-                    f"{where}{names[f'{section}.name']} does not use {key}. Remove it, or choose"
-                    f" {' or '.join(f'{section}={user}' for user in self._users[key])}."
-                )
-        raise Refusal(f"{where}{key} is not a known key.{_nearest(key, keys)}")
+                ancestors = trainer_class(algo, target).__mro__
+            names = {trainer: name for name, trainer in TRAINERS.items()}
+            self._parents[target] = next((names[a] for a in ancestors if a in names), None)
+        return self._parents[target]
 
 
 def refuse_unused(jobs: Sequence[Resolved]) -> None:
@@ -185,75 +165,3 @@ def refuse_unused(jobs: Sequence[Resolved]) -> None:
 
 def located(error: schema.BadValue, origins: dict[str, str]) -> Refusal:
     return Refusal(f"{origins[error.key]}: {error}") if error.key in origins else error
-
-
-def nested(values: Flat) -> dict[str, Any]:
-    """The config as sections of plain containers."""
-    config: dict[str, Any] = {section: {} for section in SECTION_GROUPS}
-    for key, value in values.items():
-        section, _, name = key.rpartition(".")
-        (config.setdefault(section, {}) if section else config)[name] = _plain(value)
-    return config
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _plain(item) for name, item in value.items()}
-    return [_plain(item) for item in value] if isinstance(value, list | tuple) else value
-
-
-def flattened(config: dict[Any, Any], where: str) -> Iterator[tuple[str, Any]]:
-    for section, content in config.items():
-        if section not in SECTIONS:
-            yield str(section), content
-        elif isinstance(content, dict):
-            for name, value in content.items():
-                if value is None and str(name)[0].isdigit():  # what YAML makes of {lr: 0,001}
-                    raise Refusal(f"{where}{section} has a decimal comma. Write a point instead.")
-                yield f"{section}.{name}", value
-        elif section in SECTION_GROUPS and isinstance(content, str):
-            raise Refusal(where + _choose_in_yaml(section, content))
-        elif content is not None:  # None is a section whose lines are all commented out
-            raise Refusal(f"{where}{section} must hold indented `key: value` lines.")
-
-
-def _choose_in_yaml(group: str, option: Any) -> str:
-    return f"to choose the {group}, put `- override /{group}: {option}` in the defaults list."
-
-
-def _updated(old: Any, inner: str, new: Any) -> Any:
-    """A key's value once `new` is set at the path `inner`. Mappings merge, but {} clears."""
-    if not inner and not (isinstance(old, dict) and isinstance(new, dict) and new):
-        return new
-    holder = OmegaConf.create({"value": old})
-    OmegaConf.update(holder, f"value.{inner}" if inner else "value", new)
-    updated: Any = OmegaConf.to_container(holder)
-    return updated["value"]
-
-
-def _without(ranges: Any, names: Any) -> Any:
-    if not isinstance(ranges, dict):  # the schema will refuse it
-        return ranges
-    names = names if isinstance(names, dict) else [names]
-    return {name: bounds for name, bounds in ranges.items() if name not in names}
-
-
-def _interpolated(values: Flat) -> Flat:
-    if "${" not in repr(values):
-        return values
-    try:
-        config: Any = OmegaConf.to_container(OmegaConf.create(nested(values)), resolve=True)
-    except OmegaConfBaseException as error:
-        raise Refusal(f"{error.full_key}: {str(error).splitlines()[0]}") from None
-    return dict(flattened(config, ""))
-
-
-def _nearest(key: str, keys: frozenset[str]) -> str:
-    """A suggestion; the right name in the wrong section, such as `lr`, comes first."""
-    if key in OPTIONAL_GROUPS:
-        return " " + _choose_in_yaml(key, "NAME").replace("to", "To", 1)
-    name = key.rpartition(".")[2]
-    namesakes = [other for other in sorted(keys) if other.rpartition(".")[2] == name]
-    if namesakes:
-        return f" Did you mean {' or '.join(namesakes)}?"
-    return did_you_mean(key, [*sorted(keys), *SECTION_GROUPS, *OPTIONAL_GROUPS])

@@ -8,6 +8,7 @@ from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from rlrun.cli.overrides import comma_hint
+from rlrun.cli.spelling import THOUSANDS
 from rlrun.errors import Refusal, did_you_mean
 from rlrun.settings import (
     OPTIMIZER_SETTINGS,
@@ -55,11 +56,14 @@ def check_values(values: Flat) -> Flat:
         if not (follows_lr and key == "optimizer.critic_lr"):
             checked[key] = convert(key, values.get(key, "???"), annotation)
     if follows_lr:
-        rate = checked["optimizer.lr"] * checked["optimizer.critic_lr_scale"]
-        # Rounded, so that 3e-4 times 3 reads 0.0009.
-        rounded = rate if rate == checked["optimizer.lr"] else float(f"{rate:.14g}")
-        checked["optimizer.critic_lr"] = convert("optimizer.critic_lr", rounded, NonNegative)
+        rate = critic_rate(checked["optimizer.lr"], checked["optimizer.critic_lr_scale"])
+        checked["optimizer.critic_lr"] = convert("optimizer.critic_lr", rate, NonNegative)
     return checked
+
+
+def critic_rate(lr: float, scale: float) -> float:
+    rate = float(lr) * float(scale)
+    return rate if rate == lr else float(f"{rate:.14g}")  # so that 3e-4 times 3 reads 0.0009
 
 
 def check_algo_values(values: Flat, trainer_settings: type) -> Flat:
@@ -136,6 +140,8 @@ def _convert(value: Any, annotation: Any) -> Any:
 
 
 def _number(value: float | str, limits: Range, whole: bool) -> float:
+    if whole and isinstance(value, str) and THOUSANDS.fullmatch(value):
+        raise ValueError
     number = float(value)
     above = number > limits.low if limits.open_low else number >= limits.low
     below = number < limits.high if limits.open_high else number <= limits.high

@@ -1,10 +1,10 @@
 """`rlrun` without a command: Hydra's flags, then one run or a sweep."""
 
 import argparse
-import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hydra._internal.callbacks import Callbacks
@@ -17,11 +17,17 @@ from omegaconf import DictConfig, OmegaConf
 
 from rlrun.cli import closing, folders, overrides, slurm
 from rlrun.cli.composer import Composer, hydra_errors_as_refusals
+from rlrun.cli.environment import variables_set
+from rlrun.cli.hydra_node import JOB_NUMBER, differing_keys, plain_node
+from rlrun.cli.interpolation import escaped, in_folder
+from rlrun.cli.limits import InterpolationBudget
 from rlrun.cli.overrides import line_of, parse, quoted
-from rlrun.cli.planning import plan_jobs, refuse_missing_gpu
+from rlrun.cli.planning import Plan, plan_jobs, refuse_missing_gpu
+from rlrun.cli.resolver import Resolved
 from rlrun.cli.terminal import say
 from rlrun.errors import Refusal, did_you_mean
 from rlrun.records.summary import Summary
+from rlrun.sweep.slurm.settings import SlurmSettings
 from rlrun.wording import counted
 
 # Hydra's settings that rlrun does not follow, with the values that they may keep.
@@ -68,16 +74,22 @@ def launch(arguments: list[str]) -> Launched | None:
     with hydra_errors_as_refusals():
         composer = Composer(typed, flags.config_dir, flags.config_path, flags.config_name)
         if flags.cfg or flags.info or flags.hydra_help or flags.shell_completion:
-            _answer(composer, typed, flags, parser)
+            with InterpolationBudget():
+                _answer(composer, typed, flags, parser)
             return None
         hydra_config = composer.hydra_config(typed)
-        for key, allowed in FIXED_HYDRA_KEYS.items():
-            if OmegaConf.select(hydra_config, key) not in allowed:
-                raise Refusal(f"rlrun does not support changing {key}.")
-        os.environ.update(hydra_config.hydra.job.env_set)
+        _refuse_unsupported(hydra_config)
         if flags.multirun or hydra_config.hydra.mode == RunMode.MULTIRUN:
             return _sweep(composer, hydra_config, typed, flags)
         return _run(composer, hydra_config, typed)
+
+
+def _refuse_unsupported(hydra_config: DictConfig) -> None:
+    for key, allowed in FIXED_HYDRA_KEYS.items():
+        with InterpolationBudget():
+            value = OmegaConf.select(hydra_config, key)
+        if value not in allowed:
+            raise Refusal(f"rlrun does not support changing {key}.")
 
 
 def _answer(
@@ -114,6 +126,11 @@ def _run(composer: Composer, hydra_config: DictConfig, typed: Sequence[Override]
     overrides.refuse_sweeps(typed)
     cluster = slurm.requested(hydra_config)
     (plan,) = plan_jobs(composer.resolver, [typed])
+    with variables_set(plan.resolved.variables):
+        return _train_run(hydra_config, plan, cluster)
+
+
+def _train_run(hydra_config: DictConfig, plan: Plan, cluster: SlurmSettings | None) -> Launched:
     refuse_missing_gpu([plan.settings], cluster)
 
     from rlrun.cli.launch import Training
@@ -122,11 +139,13 @@ def _run(composer: Composer, hydra_config: DictConfig, typed: Sequence[Override]
 
     hydra_config.hydra.mode = RunMode.RUN
     stop = Stop.on_signals()
-    folder = folders.make_run_folder(composer, hydra_config, plan.resolved)
+    folder = folders.make_run_folder(hydra_config, plan.resolved)
     closing.announce(plan, folder)
-    training = Training.of_plans([plan], [folder], fused=False, stop=stop, slurm=cluster)
-    with locked(folder), training.display:
-        summary = training.in_workers()[0] if cluster else training.here(0)
+    with variables_set(in_folder(plan.resolved.variables, folder)):
+        plans = [plan.at(folder)]
+        training = Training.of_plans(plans, [folder], fused=False, stop=stop, slurm=cluster)
+        with locked(folder), training.display:
+            summary = training.in_workers()[0] if cluster else training.here(0)
     closing.close_run(summary, folder)
     return Launched(folder, {folder: summary}, stop.signal)
 
@@ -137,32 +156,31 @@ def _sweep(
     typed: Sequence[Override],
     flags: argparse.Namespace,
 ) -> Launched:
-    params = OmegaConf.select(hydra_config, "hydra.sweeper.params") or {}
-    typed = [*(parse(f"{key}={values}") for key, values in params.items()), *typed]
+    hydra_config, typed, expanded = _expand(composer, hydra_config, typed)
     swept = [override for override in typed if override.is_sweep_override()]
     keys = list(dict.fromkeys(override.key_or_group for override in swept))
     if "workers" in keys:
         raise Refusal("workers is one number for the whole sweep, so it cannot be swept.")
-    expanded = overrides.expand(typed, composer)
     cluster = slurm.requested(hydra_config)
     plans = plan_jobs(composer.resolver, expanded, swept)
-    refuse_missing_gpu([plan.settings for plan in plans], cluster)
+    variables = plans[0].resolved.variables
+    with variables_set(variables):
+        refuse_missing_gpu([plan.settings for plan in plans], cluster)
 
     from rlrun.cli.launch import Training
     from rlrun.records.lock import locked
     from rlrun.sweep.workers import Stop
 
-    command = _single_run_command(hydra_config, typed, flags)
+    command = _single_run_command(composer, plans, typed, flags)
     hydra_config.hydra.mode = RunMode.MULTIRUN
     stop = Stop.on_signals()
     jobs = [plan.resolved for plan in plans]
-    root, job_folders = folders.make_sweep_folders(composer, hydra_config, jobs, keys)
+    root, job_folders = folders.make_sweep_folders(hydra_config, jobs, keys)
     say(f"Training {counted(len(jobs), 'job')} in {root}")
     if repeats := len(expanded) - len(jobs):
         say(f"Left out {counted(repeats, 'job')} with the same settings as another.")
 
-    hydra_config.hydra.sweep.dir = str(root)
-    hydra_config.hydra.overrides.hydra.append(f"hydra.sweep.dir={quoted(str(root))}")
+    hydra_config.hydra.sweep.dir = escaped(str(root))
     job_lines = [
         [
             *map(line_of, job.overrides),
@@ -172,10 +190,11 @@ def _sweep(
     ]
     fused = bool(cluster) or hydra_config.hydra.launcher._target_.endswith("FusedLauncher")
     names = [folder.relative_to(root) for folder in job_folders]
-    index = closing.index_sweep(jobs, names, keys, command, fused)
-    with locked(root):
+    index = closing.index_sweep(list(map(_with_number, jobs)), names, keys, command, fused)
+    with locked(root), variables_set(in_folder(variables, job_folders[0])):
         with folders.refusing_os_errors():
             index.write(root)
+        plans = [plan.at(folder) for plan, folder in zip(plans, job_folders, strict=True)]
         training = Training.of_plans(plans, job_folders, fused, stop, cluster)
         context = HydraContext(composer, Callbacks())
         launcher = Plugins.instance().instantiate_launcher(context, training, hydra_config)
@@ -185,13 +204,50 @@ def _sweep(
     return Launched(root, dict(zip(job_folders, summaries, strict=True)), stop.signal)
 
 
+def _expand(
+    composer: Composer, hydra_config: DictConfig, typed: Sequence[Override]
+) -> tuple[DictConfig, list[Override], list[tuple[Override, ...]]]:
+    """Hydra's settings as the swept files have them, all the overrides, and each job's."""
+    grid = _grid(hydra_config)
+    jobs = overrides.expand([*grid, *typed], composer)
+    composer.refuse_mixed_settings(jobs)
+    first = composer.node(composer.resolver.stack(jobs[0]), jobs[0])
+    if differing_keys(plain_node(hydra_config), first):
+        as_typed = hydra_config.hydra.overrides.task
+        hydra_config = composer.hydra_config(jobs[0])
+        hydra_config.hydra.overrides.task = as_typed
+        _refuse_unsupported(hydra_config)
+        first_job, grid = jobs[0], grid + _grid(hydra_config)
+        jobs = overrides.expand([*grid, *typed], composer)
+        composer.refuse_mixed_settings([first_job, *jobs])
+    return hydra_config, [*grid, *typed], jobs
+
+
+def _grid(hydra_config: DictConfig) -> list[Override]:
+    """Interpolations in it are left for each job."""
+    params = plain_node(hydra_config)["sweeper"].get("params") or {}
+    if not isinstance(params, dict):
+        raise Refusal("hydra.sweeper.params must hold indented `key: values` lines.")
+    return [parse(f"{key}={'null' if text is None else text}") for key, text in params.items()]
+
+
+def _with_number(job: Resolved) -> Resolved:
+    """So that the command which repeats a job gives it the number that its values depend on."""
+    if not any(re.match(JOB_NUMBER, source) for source in job.reads):
+        return job
+    return replace(job, overrides=(*job.overrides, parse(f"hydra.job.num={job.number}")))
+
+
 def _single_run_command(
-    hydra_config: DictConfig, typed: Sequence[Override], flags: argparse.Namespace
+    composer: Composer, plans: Sequence[Plan], typed: Sequence[Override], flags: argparse.Namespace
 ) -> list[str]:
     """The start of a command that trains one job from this sweep's config files."""
     command = ["rlrun"]
     for flag in ("--config-dir", "--config-path", "--config-name"):
         if value := getattr(flags, flag[2:].replace("-", "_")):
             command += [flag, value]
-    command += [line_of(o) for o in typed if o.key_or_group == "hydra.searchpath"]
-    return command + ["hydra.mode=RUN"] * (hydra_config.hydra.mode == RunMode.MULTIRUN)
+    command += [
+        line_of(o) for o in typed if o.key_or_group.startswith(("hydra.searchpath", "hydra.job."))
+    ]
+    modes = {composer.node(p.resolved.stack, p.resolved.hydra_overrides)["mode"] for p in plans}
+    return command + ["hydra.mode=RUN"] * ("MULTIRUN" in modes)

@@ -16,7 +16,7 @@ def make_run(*lines):
     typed = [parse(line) for line in lines]
     composer = Composer(typed)
     hydra_config = composer.hydra_config(typed)
-    return folders.make_run_folder(composer, hydra_config, composer.resolver.resolve(typed))
+    return folders.make_run_folder(hydra_config, composer.resolver.resolve(typed))
 
 
 @pytest.fixture(autouse=True)
@@ -57,7 +57,7 @@ def test_launches_in_one_second_get_separate_folders():
     composer = Composer()
     hydra_config, job = composer.hydra_config([]), composer.resolver.resolve([])
     with ThreadPoolExecutor(8) as pool:
-        made = [pool.submit(folders.make_run_folder, composer, hydra_config, job) for _ in range(8)]
+        made = [pool.submit(folders.make_run_folder, hydra_config, job) for _ in range(8)]
     assert len({future.result() for future in made}) == 8
 
 

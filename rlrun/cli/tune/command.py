@@ -78,7 +78,7 @@ def main(arguments: list[str]) -> int:
         jobs = [plan.resolved for plan in space.probes]
         with folders.refusing_os_errors():
             name = naming.sweep_name(jobs, "tune")
-            root = folders.make_root(space.composer, space.hydra_config, jobs[0], name)
+            root = folders.make_root(space.hydra_config, jobs, name)
         with locked(root):
             with folders.refusing_os_errors():
                 study = Study.create(root / STUDY_FILE, request, space.configs())
@@ -111,9 +111,12 @@ def resume(root: Path, changes: Sequence[str]) -> int:
 
 
 def _search(space: "Space", study: "Study", root: Path) -> int:
-    from rlrun.cli.tune.closing import conduct  # imports torch, so only after the cheap checks
+    from rlrun.cli.environment import variables_set
 
-    return conduct(space, study, root)
+    with variables_set(space.variables):
+        from rlrun.cli.tune.closing import conduct  # imports torch, so only after the cheap checks
+
+        return conduct(space, study, root)
 
 
 def _changed(request: "Request", changes: Sequence[str]) -> "Request":

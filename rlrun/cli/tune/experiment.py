@@ -3,16 +3,18 @@
 import shlex
 from pathlib import Path
 
-from omegaconf import OmegaConf
-
-from rlrun.cli import files, schema
-from rlrun.cli.layers import SECTION_GROUPS
+from rlrun.cli import files
+from rlrun.cli.environment import ENV_SET
+from rlrun.cli.flat import SECTION_GROUPS, map_text, nested
+from rlrun.cli.folders import to_yaml
+from rlrun.cli.interpolation import OUTPUT_DIR, escaped
 from rlrun.cli.overrides import parse, quoted
-from rlrun.cli.resolver import Resolved, nested
+from rlrun.cli.resolver import Resolved
 from rlrun.cli.tune.space import Space
 from rlrun.records.files import replacing
 
 NOT_OF_THE_RECIPE = ("seed", "workers")
+FOLDER = "${hydra:runtime.output_dir}"
 
 
 def write_experiment(space: Space, winner: Resolved, root: Path, name: str, about: str) -> str:
@@ -27,21 +29,24 @@ def write_experiment(space: Space, winner: Resolved, root: Path, name: str, abou
     named = {".".join(key.split(".")[:2]) for key in space.keys}
     named |= set() if groups["env"] else {"env.id"}
     changed = {k: v for k, v in values.items() if k in named or v != plain.values.get(k)}
-    # Where the critic's rate followed the actor's, it goes on doing so.
-    rate = "optimizer.critic_lr"
-    if schema.check_values(winner.values | {rate: None})[rate] == winner.values[rate]:
-        changed.pop(rate, None)
-    else:
-        changed[rate] = winner.values[rate]
+    # What followed other keys, such as the critic's rate, goes on doing so.
+    written = escaped(changed | {"optimizer.critic_lr": values["optimizer.critic_lr"]})
+    written |= {key: formula for key, formula in winner.formulas.items() if key in values}
+    if written["optimizer.critic_lr"] is None:
+        del written["optimizer.critic_lr"]
 
     defaults = [{f"override /{group}": option} for group, option in groups.items() if option]
-    sections = {key: content for key, content in nested(changed).items() if content != {}}
+    sections = {key: content for key, content in nested(written).items() if content != {}}
     recipe = {"defaults": [*defaults, {"override /preset": None}], **sections}
+    if winner.variables:
+        recipe["hydra"] = {
+            "job": {"env_set": winner.formulas.get(ENV_SET, escaped(winner.variables))}
+        }
     file = root / "experiment" / f"{name}.yaml"
     if not file.exists():
         file.parent.mkdir(exist_ok=True)
         with replacing(file) as draft:
-            text = OmegaConf.to_yaml(recipe).replace("${", r"\${")
+            text = to_yaml(map_text(recipe, lambda text: text.replace(OUTPUT_DIR, FOLDER)))
             draft.write_text(f"# @package _global_\n# {about}\n{text}", encoding="utf-8")
 
     # A file's mapping is merged into that of the group's file, so it cannot remove an entry.

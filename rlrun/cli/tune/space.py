@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any
@@ -10,6 +11,8 @@ from hydra.core.override_parser.types import Override
 
 from rlrun.cli import schema
 from rlrun.cli.composer import Composer
+from rlrun.cli.environment import shared_variables
+from rlrun.cli.hydra_node import JOB_NUMBER, differing_keys
 from rlrun.cli.overrides import JOB_LIMIT, comma_hint, line_of, parse
 from rlrun.cli.planning import Plan, plan_each, refuse_missing_gpu
 from rlrun.cli.resolver import Resolved, refuse_unused
@@ -18,7 +21,7 @@ from rlrun.errors import Refusal
 from rlrun.records.sweep import env_name
 
 EXAMPLE = "'optimizer.lr=tag(log,interval(1e-5,1e-2))'"
-HYDRA_KEYS = ("hydra.sweep.dir", "hydra.searchpath")
+HYDRA_KEYS = ("hydra.sweep.dir", "hydra.searchpath", "hydra.job.env_set", "hydra.job.env_copy")
 # Keys and whole sections that cannot be searched, with the reasons.
 UNSEARCHABLE = {
     ("seed",): "a search would find a lucky seed. Use --seeds K to train each trial on K seeds",
@@ -43,9 +46,12 @@ class Space:
             raise Refusal(f"There is nothing to search. Give a key a range, such as {EXAMPLE}.")
         # With which another command finds the same config files.
         self.file_arguments = ["--config-dir", config_dir] if config_dir else []
-        self.file_arguments += [line_of(o) for o in typed if o.key_or_group == "hydra.searchpath"]
+        self.file_arguments += [
+            line_of(o) for o in typed if o.key_or_group.startswith(HYDRA_KEYS[1:])
+        ]
         self.keys = [axis.key for axis in self.axes]
         self.probes, self.structures = self._check()
+        self.variables = self.probes[0].resolved.variables
         self.seed: int = self.probes[0].settings.seed
         self.hydra_config = self.composer.hydra_config(
             [*self.fixed, *map(parse, self.lines(self._corners()[0]))]
@@ -64,6 +70,7 @@ class Space:
     def plan(self, lines: Sequence[str], seeds: range) -> list[Plan]:
         """The jobs of one trial."""
         jobs = [self.resolve([*lines, f"seed={seed}"]) for seed in seeds]
+        shared_variables([self.variables, *(job.variables for job in jobs)])
         return plan_each(self.composer.resolver, jobs)
 
     def resolve(self, lines: Sequence[str]) -> Resolved:
@@ -124,6 +131,11 @@ class Space:
         try:
             jobs = [self.resolve(point) for point in points]
             refuse_unused(jobs)
+            # A trial's seeds must agree with one another too.
+            reseeded = self.resolve([*next(iter(points)), f"seed={jobs[0].values['seed'] ^ 1}"])
+            shared_variables([job.variables for job in (*jobs, reseeded)])
+            self._refuse_hydra_settings(jobs)
+            _refuse_unsearchable(jobs)
             _refuse_mixed_envs(jobs)
             plans = dict(zip(points, plan_each(self.composer.resolver, jobs), strict=True))
         except schema.BadValue as error:
@@ -143,14 +155,45 @@ class Space:
                 structures *= axis.size
         return list(plans.values()), structures
 
+    def _refuse_hydra_settings(self, jobs: Sequence[Resolved]) -> None:
+        """Those that a file sets. A search has its own grid, launcher and names for jobs."""
+        self.composer.refuse_mixed_settings([(*j.overrides, *j.hydra_overrides) for j in jobs])
+        typed = jobs[0].hydra_overrides
+        untouched = self.composer.node(self.composer.resolver.stack([]), typed)
+        for key in differing_keys(untouched, self.composer.node(jobs[0].stack, typed)):
+            if not key.startswith(("hydra.job.name", "hydra.job.config")):
+                _refuse_hydra_key(key)
 
-def _refuse_unfit(override: Override) -> None:
-    key = override.key_or_group
-    if override.is_hydra_override() and key not in HYDRA_KEYS:
+
+def _refuse_hydra_key(key: str) -> None:
+    if not key.startswith(HYDRA_KEYS):
         raise Refusal(
             f"rlrun tune does not take {key}. It trains on this machine, in outputs/ or in"
             " hydra.sweep.dir=DIR."
         )
+
+
+def _refuse_unsearchable(jobs: Sequence[Resolved]) -> None:
+    for job in jobs:
+        if job.values["eval.episodes"] == 0:
+            raise Refusal(
+                "eval.episodes=0 turns evaluation off, but a search compares its trials by their"
+                " evaluations. Give at least 1."
+            )
+        for source in job.reads:
+            if re.match(rf"{JOB_NUMBER}|hydra[.:]mode|now:", source):
+                raise Refusal(
+                    f"rlrun tune does not take ${{{source}}}, which would change when a trial goes"
+                    " on. Use ${seed} or ${hydra:runtime.output_dir} to tell jobs apart."
+                )
+
+
+def _refuse_unfit(override: Override) -> None:
+    key = override.key_or_group
+    if override.is_hydra_override():
+        if override.is_sweep_override():
+            raise Refusal(f"{line_of(override)}: Hydra's own settings cannot be searched.")
+        _refuse_hydra_key(key)
     for names, reason in UNSEARCHABLE.items():
         if override.is_sweep_override() and key.partition(".")[0] in names:
             hint = comma_hint(line_of(override).partition("=")[2])
