@@ -47,7 +47,7 @@ solved:
   start: 0.0               # that smoothed mean's first value
 
 eval:
-  episodes: 10             # of the deterministic policy, on separate envs and seeds
+  episodes: 10             # of the deterministic policy, on separate envs and seeds; 0 turns evaluation off
   every_steps: 50_000      # null for the final evaluation only
   max_episode_steps: 10_000  # cuts evaluation episodes of an env that has no time limit
 

@@ -2,6 +2,7 @@
 hundred bytes that refer to themselves, so each limit is checked before they do the work."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
@@ -45,10 +46,10 @@ class _Size:
 
 def check_yaml(text: str, file: object, is_stored: bool = False) -> None:
     """Reads only the parser's events, and stops at the first that is past a limit."""
-    total = _Size()
+    total, deepest = _Size(), STORED_DEPTH if is_stored else MAX_DEPTH
     anchored: dict[str | None, _Size] = {}
     unclosed: list[tuple[str | None, _Size]] = []
-    for event in yaml.parse(text, yaml.CSafeLoader):
+    for event in _events(text, file, deepest):
         where = f"{file}, line {event.start_mark.line + 1}"
         if isinstance(event, yaml.CollectionEndEvent):
             anchor, size = unclosed.pop()
@@ -70,11 +71,20 @@ def check_yaml(text: str, file: object, is_stored: bool = False) -> None:
             continue
         total.add(size)
         _check_total(total, where, STORED_SCALE if is_stored else 1)
-        check_depth(len(unclosed) + size.depth, where, STORED_DEPTH if is_stored else MAX_DEPTH)
+        check_depth(len(unclosed) + size.depth, where, deepest)
         if isinstance(event, yaml.CollectionStartEvent):
             unclosed.append((event.anchor, size))
         elif unclosed:
             unclosed[-1][1].add(size)
+
+
+def _events(text: str, file: object, deepest: int) -> Iterator[Any]:
+    try:
+        yield from yaml.parse(text, yaml.CSafeLoader)
+    except yaml.MarkedYAMLError as error:
+        if "nesting depth" in str(error.problem):  # libyaml looks ahead, and has its own limit
+            check_depth(deepest + 1, str(file), deepest)
+        raise
 
 
 def _check_total(total: _Size, where: str, scale: int) -> None:
@@ -129,7 +139,7 @@ class InterpolationBudget:
             raise Refusal(f"The config's {LOOP}") from None
 
     def _resolve(self, *given: Any, **named: Any) -> Any:
-        self.uses += 1
+        self.uses += 1 + len(str(named["value"])) // 50  # long text is slow to parse
         if not self.excess and self.uses <= MAX_INTERPOLATIONS:
             result = _RESOLVE(*given, **named)
             text = str(result)

@@ -127,12 +127,19 @@ class Resolver:
                     target = str(value)
         name = (env_id, target, *map(line_of, choices))
         if name not in self._merged:
-            with InterpolationBudget():
-                merged = self.merger.merge(self.catalog.stack(choices, env_id))
-            if parent := self._parent(merged, target or merged.values.get("algo._target_"), typed):
-                merged = self.merger.merge(self.catalog.stack(choices, env_id, parent))
-            self._merged[name] = merged
+            # preset=general names a file only once it is known whose presets the algo has.
+            early = [o for o in choices if not _is_short_preset(o)]
+            merged = self._merge(early, env_id)
+            parent = self._parent(merged, target or merged.values.get("algo._target_"), typed)
+            is_final = early == choices and not parent
+            self._merged[name] = merged if is_final else self._merge(choices, env_id, parent)
         return self._merged[name], changes
+
+    def _merge(
+        self, choices: Sequence[Override], env_id: str | None, parent: str | None = None
+    ) -> Merged:
+        with InterpolationBudget():
+            return self.merger.merge(self.catalog.stack(choices, env_id, parent))
 
     def _parent(self, merged: Merged, target: Any, typed: Sequence[Override]) -> str | None:
         """The built-in algo that a user's trainer extends, if it has no presets of its own."""
@@ -154,6 +161,11 @@ class Resolver:
             names = {trainer: name for name, trainer in TRAINERS.items()}
             self._parents[target] = next((names[a] for a in ancestors if a in names), None)
         return self._parents[target]
+
+
+def _is_short_preset(choice: Override) -> bool:
+    name = choice.value() if choice.key_or_group == "preset" else None
+    return isinstance(name, str) and "/" not in name
 
 
 def refuse_unused(jobs: Sequence[Resolved]) -> None:
