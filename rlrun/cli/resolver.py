@@ -21,6 +21,7 @@ from rlrun.cli.limits import InterpolationBudget
 from rlrun.cli.merging import Merged, Merger
 from rlrun.cli.overrides import line_of
 from rlrun.cli.schema import Flat
+from rlrun.cli.spelling import refuse_words_from_variables
 from rlrun.errors import Refusal
 
 
@@ -81,6 +82,8 @@ class Resolver:
         with variables_set(variables):
             finished = {key: scope.get(key) for key in written}
             formulas = {key: scope.formula(written[key], finished[key]) for key in written}
+        for key in written:
+            refuse_words_from_variables(key, written[key], finished[key])
         if has_interpolation(env_set):
             formulas[ENV_SET] = scope.formula(env_set, variables)
         if values.get("optimizer.critic_lr") is None:

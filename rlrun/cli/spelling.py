@@ -36,6 +36,20 @@ def refuse_unclear_words(line: str, value: Any) -> None:
         )
 
 
+def refuse_words_from_variables(key: str, written: Any, finished: Any) -> None:
+    """${oc.env:NAME,false} gives text, also when it falls back on its default."""
+    if isinstance(written, dict | list):
+        for name in written if isinstance(written, dict) else range(len(written)):
+            refuse_words_from_variables(f"{key}.{name}", written[name], finished[name])
+    elif str(written).startswith("${oc.env:") and UNTYPED.search(key):
+        is_word = meaning(str(finished)) or str(finished).lower() in ("true", "false", "null")
+        if isinstance(finished, str) and is_word:
+            raise Refusal(
+                f"{key}: {written} gives the text {finished}, which counts as true. Write"
+                f" ${{oc.decode:{written}}}, with the variable set to true, false or null."
+            )
+
+
 def clarify_yaml(root: yaml.Node, file: object) -> None:
     """Refuse or retag those of a file's unquoted values that YAML would misread."""
     for node, untyped in _plain_values(root, untyped=False):

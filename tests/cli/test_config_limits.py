@@ -122,6 +122,7 @@ def test_clear_arguments(tmp_path, text, meant):
     [
         ("env: {kwargs: {mode: None}}", "line 1: None would be passed as text"),
         ("env: {wrappers: [{_target_: a.B, mode: None}]}", "Write null"),
+        ("env: {kwargs: {a: ['${oc.env:RLRUN_UNSET,false}']}}", "${oc.decode:"),
         ("total_steps: 300.000", "write 300_000"),
         ("total_steps: 1.000.000", "write 1_000_000"),
         ("total_steps: 300 000", "write 300_000"),

@@ -184,7 +184,7 @@ def _refuse_unsearchable(jobs: Sequence[Resolved]) -> None:
             if re.match(rf"{JOB_NUMBER}|hydra[.:]mode|now:", source):
                 raise Refusal(
                     f"rlrun tune does not take ${{{source}}}, which would change when a trial goes"
-                    " on. Use ${seed} or ${hydra:runtime.output_dir} to tell jobs apart."
+                    " on. Use ${hydra:runtime.output_dir} to tell jobs apart."
                 )
 
 
