@@ -9,6 +9,7 @@ import posixpath
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -51,11 +52,12 @@ class Catalog:
     def __init__(self, repository: IConfigRepository, config_name: str) -> None:
         self.repository = repository
         self.config_name = config_name
+        self.is_group = cache(repository.group_exists)  # asked for each override of each job
         self.sources = [s for s in repository.get_sources() if isinstance(s, YamlSource)]
 
     def is_choice(self, override: Override) -> bool:
         key = override.key_or_group
-        if "." in key or not self.repository.group_exists(key):
+        if "." in key or not self.is_group(key):
             return False
         return not isinstance(override.value(), dict)
 

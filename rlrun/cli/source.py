@@ -80,4 +80,6 @@ def _syntax_message(file: Path, text: str, error: yaml.MarkedYAMLError) -> str:
         for character, name in (("\t", "a tab"), ("\xa0", "a non-breaking space")):
             if character in lines[mark.line].partition("#")[0]:
                 return f"{file}, line {mark.line + 1}: YAML does not allow {name} here. Use spaces."
-    return f"{file}, line {marks[0].line + 1}: {error.problem}."
+    found = lines[marks[0].line][marks[0].column :][:1]
+    problem = str(error.problem).replace("character that", f"{found}, which")
+    return f"{file}, line {marks[0].line + 1}: {problem}."
