@@ -61,11 +61,15 @@ def train_sweep(*overrides: str, config_dir: Folder | None = None) -> Sweep:
 
 def load_policy(run: Folder, best: bool = False) -> "Policy":
     """A run's final or best policy: `policy(obs)` is an action that `env.step` takes."""
+    from rlrun.cli.environment import variables_set
     from rlrun.cli.saved import open_run
+    from rlrun.cli.stored import read_variables
     from rlrun.policies.policy import Policy
 
-    saved = open_run(Path(run).expanduser())
-    return Policy.load(saved.folder, saved.settings, best)
+    folder = Path(run).expanduser()
+    with variables_set(read_variables(folder)):
+        saved = open_run(folder)
+        return Policy.load(saved.folder, saved.settings, best)
 
 
 def read_curves(run: Folder) -> "Curves":

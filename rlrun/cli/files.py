@@ -4,10 +4,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from rlrun.errors import Refusal
-
-_PACKAGE = Path(__file__).resolve().parents[1]
-# A wheel has conf/ inside the package; a checkout has it alongside.
-CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+from rlrun.presets import CONF as CONF
 
 ACTIONS = "Actions:"
 MAX_BYTES = 2**20

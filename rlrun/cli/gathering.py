@@ -16,12 +16,12 @@ from rlrun.analysis.diagnosis.rules import diagnose
 from rlrun.analysis.figures import TAGS
 from rlrun.analysis.ranking import RETURNS, Outcome
 from rlrun.analysis.report import Configuration
-from rlrun.cli import files
+from rlrun.cli.flat import nested
 from rlrun.cli.folders import HYDRA_FOLDER
 from rlrun.cli.naming import as_text
-from rlrun.cli.resolver import nested
 from rlrun.cli.saved import read_changes, read_values
 from rlrun.cli.schema import Flat
+from rlrun.cli.stored import read_yaml
 from rlrun.errors import Refusal
 from rlrun.records.curves import Curves
 from rlrun.records.events import flatten
@@ -86,9 +86,7 @@ def _run_folders(roots: Sequence[Path]) -> Iterator[Path]:
 def _open(folder: Path) -> Found:
     values = read_values(folder)
     try:
-        lines = yaml.load(
-            files.read_text(folder / HYDRA_FOLDER / "overrides.yaml"), yaml.CSafeLoader
-        )
+        lines = read_yaml(folder / HYDRA_FOLDER / "overrides.yaml")
         typed = {key.lstrip("+~"): text for key, _, text in (x.partition("=") for x in lines)}
     except (Refusal, yaml.YAMLError, TypeError, AttributeError):
         typed = {}  # they only help to choose labels

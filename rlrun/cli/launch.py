@@ -48,8 +48,8 @@ class Training:
             Job(plan.settings, plan.resolved.config, folder)
             for plan, folder in zip(plans, folders, strict=True)
         ]
-        gpu = slurm.has_gpu if slurm else None
-        return cls(jobs, make_chunks(jobs, [plan.task for plan in plans], fused, gpu), stop, slurm)
+        host = slurm.host if slurm else None
+        return cls(jobs, make_chunks(jobs, [plan.task for plan in plans], fused, host), stop, slurm)
 
     def __call__(self, config: DictConfig) -> Summary:
         return self.here(HydraConfig.get().job.num)

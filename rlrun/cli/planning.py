@@ -118,6 +118,17 @@ def refuse_missing_gpu(runs: Iterable[RunSettings], cluster: SlurmSettings | Non
         )
 
 
+def refuse_unusable_gpu(
+    plans: Sequence[Plan], cluster: SlurmSettings | None = None, fused: bool = False
+) -> None:
+    """A cluster's GPUs are checked on its nodes."""
+    from rlrun.sweep.grouping import refuse_failing_gpu  # imports torch
+
+    refuse_missing_gpu([plan.settings for plan in plans], cluster)
+    if not cluster:
+        refuse_failing_gpu([(plan.settings, plan.task) for plan in plans], fused)
+
+
 def _checked(job: Resolved) -> tuple[Resolved, RunSettings]:
     from rlrun.registry import trainer_class
 

@@ -12,7 +12,6 @@ from hydra.core.override_parser.types import Override
 
 from rlrun.cli import schema
 from rlrun.cli.environment import ENV_SET, as_variables, variables_set
-from rlrun.cli.flat import flattened as flattened
 from rlrun.cli.flat import nested
 from rlrun.cli.hydra_node import Node, job_node
 from rlrun.cli.interpolation import OUTSIDE, Scope, has_interpolation

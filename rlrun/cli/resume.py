@@ -111,13 +111,18 @@ def _resume(
     saved = {run.folder: found for run in pending if (found := run.checkpoint())}
     if "total_steps" in changes:
         _refuse_going_back(runs, summaries)
-    tasks = _checked_tasks(runs)
+    with slurm.memory_of(cluster):
+        tasks = _checked_tasks(runs)
     for run, task in zip(runs, tasks, strict=True):
         if run.folder in saved:
             refuse_misfit(saved[run.folder], run.settings, task)
     refuse_missing_gpu([run.settings for run in pending], cluster)
     if cluster and pending:
         slurm.accepted(cluster)
+    jobs = {run.folder: run.job() for run in runs}
+    host = cluster.host if cluster else None
+    chunks = make_chunks(list(jobs.values()), tasks, fused, host) if pending else []
+    chunks = regroup(chunks, {run.folder for run in pending}, saved, host)
     if changes:
         try:
             for run in runs:
@@ -126,7 +131,6 @@ def _resume(
             raise Refusal(
                 f"Cannot write {error.filename or 'in the folder'}: {error.strerror}."
             ) from None
-    jobs = {run.folder: run.job() for run in runs}
     for folder in jobs.keys() - {run.folder for run in pending}:  # a kill may have come first
         summaries[folder] = diagnosed(jobs[folder], summaries[folder], say)
     if not pending:
@@ -134,8 +138,6 @@ def _resume(
         return list(summaries.values())
     _announce(runs, pending, saved)
 
-    chunks = make_chunks(list(jobs.values()), tasks, fused, cluster.has_gpu if cluster else None)
-    chunks = regroup(chunks, {run.folder for run in pending}, saved)
     training = Training([jobs[run.folder] for run in pending], chunks, stop, cluster)
     with training.display:
         results = (

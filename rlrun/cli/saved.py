@@ -1,6 +1,7 @@
 """A run that is already on disk: its settings, and how far it has come."""
 
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,9 +10,10 @@ from typing import Any
 
 import yaml
 
-from rlrun.cli import files, schema
+from rlrun.cli import files, schema, stored
+from rlrun.cli.flat import flattened, nested
 from rlrun.cli.folders import HYDRA_FOLDER, SWEEP_FILE
-from rlrun.cli.resolver import flattened, nested
+from rlrun.cli.interpolation import in_folder
 from rlrun.cli.schema import Flat
 from rlrun.errors import Refusal
 from rlrun.records.checkpoint import LATEST, Checkpoint
@@ -75,7 +77,7 @@ def read_values(folder: Path, changes: Mapping[str, Any] = MappingProxyType({}))
             f"{folder} is not a run's folder: it has no {CONFIG_FILE}. Runs are under outputs/."
         )
     try:
-        saved = dict(flattened(yaml.load(files.read_text(file), yaml.CSafeLoader), f"{file}: "))
+        saved = stored.read_config(file)
         return schema.check_values(saved | read_changes(folder) | dict(changes))
     except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError):
         raise Refusal(f"The config in {folder} is damaged. Restore it from a copy.") from None
@@ -83,12 +85,13 @@ def read_values(folder: Path, changes: Mapping[str, Any] = MappingProxyType({}))
 
 def open_run(folder: Path, changes: Mapping[str, Any] = MappingProxyType({})) -> SavedRun:
     values = read_values(folder, changes)
+    os.environ.update(stored.read_variables(folder))
 
     from rlrun.registry import trainer_class  # imports torch
 
     trainer = trainer_class(values["algo.name"], values.get("algo._target_"))
     values = schema.check_algo_values(values, trainer.Settings)
-    return SavedRun(folder, values, schema.to_settings(values, trainer.Settings))
+    return SavedRun(folder, values, schema.to_settings(in_folder(values, folder), trainer.Settings))
 
 
 def read_changes(folder: Path) -> Flat:

@@ -22,7 +22,7 @@ from rlrun.cli.hydra_node import JOB_NUMBER, differing_keys, plain_node
 from rlrun.cli.interpolation import escaped, in_folder
 from rlrun.cli.limits import InterpolationBudget
 from rlrun.cli.overrides import line_of, parse, quoted
-from rlrun.cli.planning import Plan, plan_jobs, refuse_missing_gpu
+from rlrun.cli.planning import Plan, plan_jobs, refuse_unusable_gpu
 from rlrun.cli.resolver import Resolved
 from rlrun.cli.terminal import say
 from rlrun.errors import Refusal, did_you_mean
@@ -125,13 +125,14 @@ def _answer(
 def _run(composer: Composer, hydra_config: DictConfig, typed: Sequence[Override]) -> Launched:
     overrides.refuse_sweeps(typed)
     cluster = slurm.requested(hydra_config)
-    (plan,) = plan_jobs(composer.resolver, [typed])
+    with slurm.memory_of(cluster):
+        (plan,) = plan_jobs(composer.resolver, [typed])
     with variables_set(plan.resolved.variables):
         return _train_run(hydra_config, plan, cluster)
 
 
 def _train_run(hydra_config: DictConfig, plan: Plan, cluster: SlurmSettings | None) -> Launched:
-    refuse_missing_gpu([plan.settings], cluster)
+    refuse_unusable_gpu([plan], cluster)
 
     from rlrun.cli.launch import Training
     from rlrun.records.lock import locked
@@ -162,10 +163,12 @@ def _sweep(
     if "workers" in keys:
         raise Refusal("workers is one number for the whole sweep, so it cannot be swept.")
     cluster = slurm.requested(hydra_config)
-    plans = plan_jobs(composer.resolver, expanded, swept)
+    with slurm.memory_of(cluster):
+        plans = plan_jobs(composer.resolver, expanded, swept)
+    fused = bool(cluster) or hydra_config.hydra.launcher._target_.endswith("FusedLauncher")
     variables = plans[0].resolved.variables
     with variables_set(variables):
-        refuse_missing_gpu([plan.settings for plan in plans], cluster)
+        refuse_unusable_gpu(plans, cluster, fused)
 
     from rlrun.cli.launch import Training
     from rlrun.records.lock import locked
@@ -188,7 +191,6 @@ def _sweep(
         ]
         for job, folder in zip(jobs, job_folders, strict=True)
     ]
-    fused = bool(cluster) or hydra_config.hydra.launcher._target_.endswith("FusedLauncher")
     names = [folder.relative_to(root) for folder in job_folders]
     index = closing.index_sweep(list(map(_with_number, jobs)), names, keys, command, fused)
     with locked(root), variables_set(in_folder(variables, job_folders[0])):

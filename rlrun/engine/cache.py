@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import platformdirs
-from filelock import BaseFileLock, FileLock
+from filelock import BaseFileLock
+
+from rlrun.filelocks import file_lock
 
 LIMIT_BYTES = 2**30
 LIBRARY = "graph.so"
@@ -47,7 +49,7 @@ def clear() -> None:
 
 
 def lock(name: str) -> BaseFileLock:
-    return FileLock(folder() / "locks" / name)
+    return file_lock(folder() / "locks" / name)
 
 
 def _digest(graph: Graph) -> str:

@@ -60,6 +60,17 @@ def build_env(settings: EnvSettings, extra_kwargs: Mapping[str, Any]) -> gym.Env
     return env
 
 
+def refuse_text_for_switches(settings: EnvSettings) -> None:
+    """Any text at all would count as true."""
+    for maker in makers(settings)[:1]:
+        with suppress(TypeError, ValueError):  # it has no signature
+            parameters = inspect.signature(maker).parameters
+            for name, value in settings.kwargs.items():
+                default = getattr(parameters.get(name), "default", None)
+                if isinstance(value, str) and isinstance(default, bool):
+                    raise Refusal(f"env.kwargs.{name}={value} is text. Write true or false.")
+
+
 def is_stock_env(settings: EnvSettings) -> bool:
     """Whether Gymnasium's and rlrun's own code is all that it runs."""
     spec = find_spec(settings.id)

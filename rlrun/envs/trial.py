@@ -19,7 +19,7 @@ from rlrun.envs.gym_envs import GymEnvs
 from rlrun.envs.interface import Envs, Task
 from rlrun.envs.lookup import describe
 from rlrun.envs.make import inspect_task
-from rlrun.envs.single import is_stock_env, makers
+from rlrun.envs.single import is_stock_env, makers, refuse_text_for_switches
 from rlrun.envs.state.capture import capture
 from rlrun.envs.state.objects import checksum
 from rlrun.envs.state.shared import shared_roots
@@ -38,6 +38,8 @@ MIN_PATIENCE_SECONDS, PATIENCE = 5.0, 10  # after so many times its first stage,
 def try_task(settings: EnvSettings, several: bool) -> Task:
     """Raises `Refusal` if the env breaks its own spaces. A second copy is opened only if the
     command needs `several`. What else goes wrong is left for the job to report."""
+    if settings.kwargs:
+        refuse_text_for_switches(settings)
     is_stock = is_stock_env(settings)
     if is_stock or CONTEXT.get_start_method() != "fork":  # which alone inherits a notebook's envs
         with ExitStack() as stack:

@@ -21,6 +21,7 @@ from rlrun.records.summary import Status, Summary
 from rlrun.settings import Job
 from rlrun.training.chunk import Chunk
 from rlrun.training.loop import train
+from rlrun.training.memory import workers_that_fit
 
 POLL_SECONDS = 0.2
 ECHO_SECONDS = 0.1  # wrappers such as `timeout` deliver one signal twice
@@ -76,6 +77,9 @@ def train_in_workers(
     """Every job's summary, by folder. A worker that dies takes only its chunk with it. A user's env
     may keep state in its modules, so each of its jobs has a new worker."""
     processes = min(limit or available_cores(), len(chunks))
+    if (fitting := workers_that_fit(chunks)) < processes:
+        listener.note(f"Training with workers={fitting}, as more would not fit in memory.")
+        processes = fitting
     waiting = deque(sorted(chunks, key=lambda chunk: chunk.device == "cuda"))
     busy: dict[_Worker, Chunk] = {}
     idle: list[_Worker] = []

@@ -16,11 +16,10 @@ from rlrun.training.routines import Routine
 def runner_for(
     chunk: Chunk, routine: Routine, note: Callable[[str], None], should_stop: Callable[[], bool]
 ) -> Runner:
-    """The chunk's engine on the chunk's device. What `auto` chose may give way to the CPU, and
-    compiling to the eager engine."""
+    """The chunk's engine on the chunk's device. Compiling may give way to the eager engine."""
     entries, settings = routine.entries(), chunk.jobs[0].settings
-    if chunk.device != "cpu" and (runner := gpu_runner(chunk, routine, note)):
-        return runner
+    if chunk.device != "cpu":
+        return gpu_runner(chunk, routine, note)
     if chunk.engine == "eager":
         if chunk.lacks_compiler:
             note("Running on the eager engine. With a C++ compiler, this would train faster.")

@@ -23,6 +23,8 @@ def start_routine(
     shared: Sequence[Tensor] | None = None,
 ) -> tuple[Routine, Engine]:
     """The started routine, and the engine that in fact runs it. `shared` is for A3C's workers."""
+    if chunk.gpu_failure:
+        note(f"Running on the CPU, as {chunk.gpu_failure}.")
     members = chunk.members()
     routine = build_routine(members, chunk.task)
     routine.rehearse()

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import yaml
 
-from rlrun.cli.resolver import nested
+from rlrun.cli.flat import nested
 from rlrun.cli.saved import read_values
 from rlrun.records.summary import Summary
 from rlrun.records.writer import RunWriter

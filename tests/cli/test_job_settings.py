@@ -13,6 +13,7 @@ import rlrun
 from rlrun.cli import folders, stored
 from rlrun.cli.composer import Composer, hydra_errors_as_refusals
 from rlrun.cli.overrides import parse
+from rlrun.cli.saved import open_run
 from rlrun.cli.tune.experiment import write_experiment
 from rlrun.cli.tune.space import Space
 from rlrun.records.sweep import SweepIndex
@@ -206,3 +207,14 @@ def test_the_critics_rate_in_a_folder_of_the_first_format(tmp_path, typed, rate)
         print(f"- {typed}", file=file)
     config = config_of(make_run("optimizer.lr=0.5", config_path=str(copy)))
     assert config["optimizer"]["critic_lr"] == rate
+
+
+def test_a_run_that_was_moved_opens_with_its_variables_and_its_new_folder(tmp_path, monkeypatch):
+    run = rlrun.train(*TINY, LOG_DIR, "+hydra.job.env_set.PAY=4")
+    folder = run.folder.rename(tmp_path / "moved")
+    rlrun.load_policy(folder)
+    assert "PAY" not in os.environ
+    monkeypatch.setenv("PAY", "0")
+    saved = open_run(folder)
+    assert (os.environ["PAY"], saved.settings.env.kwargs) == ("4", {"log_dir": str(folder)})
+    assert saved.checkpoint() is not None

@@ -154,6 +154,11 @@ def test_rewards_and_flags_may_be_any_one_number(reward, ended):
         )
 
 
+def test_text_for_a_switch_is_refused():
+    with pytest.raises(Refusal, match="is_slippery=n is text"):
+        try_task(env_settings("FrozenLake-v1", kwargs={"is_slippery": "n"}), several=False)
+
+
 def test_a_module_that_python_s_own_hides_is_named(tmp_path, monkeypatch):
     (tmp_path / "sched.py").touch()
     monkeypatch.chdir(tmp_path)

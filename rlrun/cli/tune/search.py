@@ -147,7 +147,10 @@ class Search:
 
     def _train(self, plans: Plans, stage: int, title: str) -> dict[Path, Summary]:
         """Take the jobs to the end of a stage, from wherever they are."""
-        runs = [SavedRun(folder, p.resolved.values, p.settings) for folder, p in plans.items()]
+        runs = [
+            SavedRun(folder, p.resolved.values, p.at(folder).settings)
+            for folder, p in plans.items()
+        ]
         jobs = {run.folder: run.job() for run in runs}
         # A kill may have come between a job's end and its diagnosis.
         summaries = {run.folder: diagnosed(jobs[run.folder], run.summary(), say) for run in runs}

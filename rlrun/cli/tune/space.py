@@ -14,7 +14,7 @@ from rlrun.cli.composer import Composer
 from rlrun.cli.environment import shared_variables
 from rlrun.cli.hydra_node import JOB_NUMBER, differing_keys
 from rlrun.cli.overrides import JOB_LIMIT, comma_hint, line_of, parse
-from rlrun.cli.planning import Plan, plan_each, refuse_missing_gpu
+from rlrun.cli.planning import Plan, plan_each, refuse_unusable_gpu
 from rlrun.cli.resolver import Resolved, refuse_unused
 from rlrun.cli.tune.axes import Axis, read_axis
 from rlrun.errors import Refusal
@@ -142,7 +142,7 @@ class Space:
             hints = [_hint(axis, str(error)) for axis in self.axes if axis.key == error.key]
             raise Refusal(f"{error}{''.join(hints)}") from None
         refuse_unused([plan.resolved for plan in plans.values()])
-        refuse_missing_gpu([plan.settings for plan in plans.values()])
+        refuse_unusable_gpu(list(plans.values()))
         structures = 1.0
         for axis in self.axes:
             along = [[plans[point].settings for point in edge] for edge in edges[axis.key]]
