@@ -58,7 +58,10 @@ def running(pids):
 @pytest.mark.parametrize("optimizer", ["adam", "rmsprop"])
 def test_workers_change_the_shared_weights_and_statistics(tmp_path, optimizer):
     """This process never trains. It only waits for the others' first reports."""
-    with started(plan(*signing(tmp_path), f"optimizer={optimizer}")) as routine:
+    job = plan(*signing(tmp_path), f"optimizer={optimizer}")
+    for file in tmp_path.glob("*.signed"):  # by the env's trial
+        file.unlink()
+    with started(job) as routine:
         for _, pipe in routine.workers:
             assert pipe.poll(PATIENCE_SECONDS)
     pids, seeds = zip(*signatures(tmp_path), strict=True)

@@ -91,7 +91,7 @@ def test_what_numpy_would_silently_change_is_a_breach(space, obs, cause):
     assert cause in str(caught.value)
 
 
-class Scripted(gym.Env):
+class Canned(gym.Env):
     observation_space, action_space = VECTOR, Discrete(2)
 
     def __init__(self, reset=(OBS, {}), step=(OBS, 1.0, False, False, {})):
@@ -104,17 +104,17 @@ class Scripted(gym.Env):
         return self.on_step
 
 
-class Seedless(Scripted):
+class Seedless(Canned):
     def reset(self):
         return OBS
 
 
-gym.register("Scripted-v0", Scripted)
-gym.register("LimitedScripted-v0", Scripted, max_episode_steps=9)
+gym.register("Canned-v0", Canned)
+gym.register("LimitedCanned-v0", Canned, max_episode_steps=9)
 gym.register("Seedless-v0", Seedless)
 
 
-@pytest.mark.parametrize("env_id", ["Scripted-v0", "LimitedScripted-v0"])
+@pytest.mark.parametrize("env_id", ["Canned-v0", "LimitedCanned-v0"])
 @pytest.mark.parametrize(
     ("kwargs", "cause"),
     [
@@ -145,7 +145,7 @@ def test_a_reset_that_takes_no_seed_is_refused():
 @pytest.mark.parametrize("reward", [3, np.float32(3), np.array([3.0]), [[3]], torch.tensor(3.0)])
 @pytest.mark.parametrize("ended", [1, np.True_, np.array([True])])
 def test_rewards_and_flags_may_be_any_one_number(reward, ended):
-    with grid("Scripted-v0", [[0]], kwargs={"step": (OBS, reward, ended, None, {})}) as envs:
+    with grid("Canned-v0", [[0]], kwargs={"step": (OBS, reward, ended, None, {})}) as envs:
         step(envs, 0)
         assert (envs.reward.item(), envs.terminated.item(), envs.truncated.item()) == (
             3,

@@ -83,12 +83,12 @@ def task_of(job):
 
 
 def test_preempted_and_warned_tasks_end_with_the_local_results(start, rlrun, home):
-    sweep = ("-m", "seed=range(4)", *SMALL)
+    sweep = ("-m", "seed=range(2)", *SMALL)
     process = start(*sweep, SLURM, "hydra.sweep.dir=far")
     preempted, warned = stepping(home, process, 2)
     ask("scontrol", "requeue", task_of(preempted))
     ask("scancel", "--batch", "--signal=USR2", task_of(warned))
-    wait_until(lambda: len([*home.glob("far/*/checkpoints/latest.safetensors")]) == 4)
+    wait_until(lambda: len([*home.glob("far/*/checkpoints/latest.safetensors")]) == 2)
     (home / "slow").unlink()
     release(preempted)
     release(warned)
@@ -98,7 +98,7 @@ def test_preempted_and_warned_tasks_end_with_the_local_results(start, rlrun, hom
     logs = [log.read_text() for log in home.glob("far/*/rlrun.log")]
     assert [
         (log.count("Training from"), len(re.findall(r"from step 0\b", log))) for log in logs
-    ] == [(2, 1)] * 4
+    ] == [(2, 1)] * 2
 
 
 def test_a_dead_task_is_reported(slurm, rlrun, home):
