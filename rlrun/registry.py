@@ -1,7 +1,5 @@
 """Algo key -> trainer class."""
 
-import pkgutil
-
 from rlrun.algos.a2c import A2C
 from rlrun.algos.a3c import A3C
 from rlrun.algos.actor_critic import ActorCritic
@@ -14,6 +12,7 @@ from rlrun.algos.sac import SAC
 from rlrun.algos.td3 import TD3
 from rlrun.algos.trainer import Trainer
 from rlrun.errors import Refusal, did_you_mean
+from rlrun.usercode import import_target
 
 TRAINERS: dict[str, type[Trainer]] = {
     "reinforce": Reinforce,
@@ -39,7 +38,9 @@ def trainer_class(name: str, target: str | None) -> type[Trainer]:
             )
         return TRAINERS[name]
     try:
-        found = pkgutil.resolve_name(target)
+        found = import_target(target)
+    except Refusal:
+        raise
     except Exception as error:  # importing a user's module runs their code
         raise Refusal(
             f"algo._target_={target} cannot be imported: {error}. "

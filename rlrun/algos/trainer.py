@@ -8,9 +8,10 @@ trained alongside, and nothing may reduce over that axis. So that its methods ca
 - random numbers arrive as arguments.
 """
 
+from abc import ABCMeta
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from gymnasium import Space
 from torch import Tensor, nn
@@ -19,7 +20,9 @@ from rlrun.algos.feeds import Feed
 from rlrun.models.distributions import Distribution
 from rlrun.models.optimizers import Optimizer, norm
 from rlrun.models.parts import Parts
+from rlrun.seeding import seeded_globals
 from rlrun.settings import Range
+from rlrun.usercode import no_exit
 
 # A setting typed as a tensor is [member, 1]: runs that differ in it can still train together.
 Fraction = Annotated[Tensor, Range(0, 1)]
@@ -44,7 +47,15 @@ class Appraisal:
     q: Tensor | None = None  # of every discrete action, [member, sample, action]
 
 
-class Trainer(nn.Module):
+class _Seeded(ABCMeta):
+    """What a constructor draws from the global generators is the same every time."""
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        with no_exit(), seeded_globals(0):
+            return super().__call__(*args, **kwargs)
+
+
+class Trainer(nn.Module, metaclass=_Seeded):
     @dataclass(frozen=True)
     class Settings:
         """The fields of the algorithm's YAML file."""

@@ -1,6 +1,7 @@
-"""The process that compiles some entries into the cache.
+"""The process that compiles some tapes. It never imports users' code.
 
-Run as `python -m rlrun.engine.build THREADS`, with the pickled entries, by key, on standard input.
+Run as `python -m rlrun.engine.build THREADS FOLDER`, with the pickled tapes and their inputs on
+standard input. It leaves one library in the folder, and a program for each tape.
 """
 
 import gc
@@ -9,7 +10,6 @@ import pickle
 import shutil
 import signal
 import sys
-import tempfile
 import threading
 from collections.abc import Mapping
 from pathlib import Path
@@ -29,42 +29,39 @@ def give_up_when_input_closes(work: Path) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def build(entries: Mapping[str, Any], work: Path) -> None:
-    """Other settings or another trainer often trace to the same graph, as all the `act` of the
-    policy-gradient methods do. So each is filed under what was traced, too."""
-    from rlrun.engine.kernels import Library
-    from rlrun.engine.keys import traced_key
-    from rlrun.engine.tracing import trace
-
-    library, lowered = Library(work / cache.LIBRARY), []
-    for key, entry in entries.items():
-        module, inputs = trace(entry)
-        same = traced_key(module, inputs.values())
-        if found := cache.lookup(same):
-            cache.publish(key, found._replace(inputs=list(inputs)), work)
-        else:
-            lowered.append((key, same, library.lower(module, list(inputs.values())), inputs))
-    if lowered:
-        library.build()
-    for key, same, graph, inputs in lowered:
-        built = cache.Graph(library.file, library.record(graph, [*inputs.values()]), list(inputs))
-        cache.publish(same, built, work)
-        cache.publish(key, built, work)
-
-
-def main(threads: int) -> None:
+def build(tapes: Mapping[str, Any], work: Path) -> None:
     import torch
 
-    entries = pickle.load(sys.stdin.buffer)
+    from rlrun.engine.kernels import Library
+    from rlrun.engine.tracing import to_graph
+
+    library, lowered = Library(work / cache.LIBRARY), {}
+    for key, (tape, described) in tapes.items():
+        inputs = [
+            torch.empty_strided(shape, stride, dtype=dtype) if values is None else values
+            for shape, stride, dtype, values in described
+        ]
+        lowered[key] = library.lower(to_graph(tape, inputs), inputs), inputs
+    library.build()
+    for key, (graph, inputs) in lowered.items():
+        (work / f"{key}.program").write_bytes(library.record(graph, inputs))
+
+
+def main(threads: int, work: Path) -> None:
+    import torch
+
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(work)
+    try:
+        tapes = pickle.load(sys.stdin.buffer)
+    except (EOFError, pickle.UnpicklingError):  # the run was killed
+        shutil.rmtree(work, ignore_errors=True)
+        raise
+    give_up_when_input_closes(work)
     torch.set_num_threads(threads)
-    with tempfile.TemporaryDirectory(dir=cache.folder(), prefix="building-") as work:
-        give_up_when_input_closes(Path(work))
-        os.environ["TORCHINDUCTOR_CACHE_DIR"] = work
-        build(entries, Path(work))
-    cache.trim()
+    build(tapes, work)
 
 
 if __name__ == "__main__":
     gc.disable()  # this process is short-lived, and much of its time goes into imports
-    main(int(sys.argv[1]))
+    main(int(sys.argv[1]), Path(sys.argv[2]))
     os._exit(0)  # tearing the interpreter down would take a further second

@@ -4,6 +4,8 @@ import hashlib
 import json
 import os
 import shutil
+import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -79,10 +81,28 @@ def lookup(key: str) -> Graph | None:
         graph = Graph(place / LIBRARY, (place / PROGRAM).read_bytes(), manifest["inputs"])
         if manifest["sha256"] != _digest(graph):
             return None
-        os.utime(place)
     except (OSError, ValueError, KeyError, TypeError):
         return None
+    with suppress(OSError):  # a read-only cache is never trimmed either
+        os.utime(place)
     return graph
+
+
+def first(pattern: str) -> Graph | None:
+    """Of those whose keys match."""
+    graphs = (lookup(place.name) for place in sorted(folder().glob(pattern)))
+    return next(filter(None, graphs), None)
+
+
+def failure_log(key: str) -> Path:
+    """Exists if building this graph has failed."""
+    return folder() / "failures" / f"{key}.log"
+
+
+def alias(key: str, graph: Graph) -> None:
+    """File a cached graph under a further key, if the cache can be written."""
+    with suppress(OSError), tempfile.TemporaryDirectory("", "building-", folder()) as work:
+        publish(key, graph, Path(work))
 
 
 def trim(limit_bytes: int = LIMIT_BYTES) -> None:

@@ -20,15 +20,18 @@ class Compiled(Runner):
     def __init__(
         self,
         entries: Mapping[str, Entry],
-        members: int,
         singles: Mapping[str, Entry],
-        keys: Mapping[str, str],
+        graphs: Sequence[Mapping[str, cache.Graph]],
     ) -> None:
-        """`singles` are the same entries for one member. Those without a key run as written."""
+        """`singles` are the same entries for one member, and `graphs` are each member's, by entry.
+        An entry without one runs as written."""
         super().__init__(entries)
-        self.by_member = {n: _load(key, singles[n], entries[n], members) for n, key in keys.items()}
-        self.living = list(range(members))
-        self.steps: dict[str, list[Call]] = {name: [] for name in keys}
+        self.by_member = {
+            name: _load([each[name] for each in graphs], singles[name], entries[name])
+            for name in graphs[0]
+        }
+        self.living = list(range(len(graphs)))
+        self.steps: dict[str, list[Call]] = {name: [] for name in self.by_member}
         self._list_steps()
         for name, steps in self.steps.items():
             self.calls[name] = steps[0] if len(steps) == 1 else partial(_in_turn, steps)
@@ -47,12 +50,16 @@ def _in_turn(steps: Sequence[Call]) -> None:
         step()
 
 
-def _load(key: str, single: Entry, entry: Entry, members: int) -> list[list[Call]]:
-    if not (graph := cache.lookup(key)):
-        raise CannotCompile("its graph was removed from the cache")
+def _load(graphs: Sequence[cache.Graph], single: Entry, entry: Entry) -> list[list[Call]]:
+    """Members have the same graph, unless a user's code keeps constants that differ among them."""
     alone, together = dict(single.named_buffers()), dict(entry.named_buffers())
-    rows = [_rows(together[name].detach(), alone[name], members) for name in graph.inputs]
-    return program.load(graph.program, graph.library, list(zip(*rows, strict=True)))
+    calls: dict[int, list[Call]] = {}
+    for graph in {graph.library: graph for graph in graphs}.values():
+        rows = [_rows(together[name].detach(), alone[name], len(graphs)) for name in graph.inputs]
+        members = [member for member, own in enumerate(graphs) if own.library == graph.library]
+        inputs = [[each[member] for each in rows] for member in members]
+        calls |= zip(members, program.load(graph.program, graph.library, inputs), strict=True)
+    return [calls[member] for member in range(len(graphs))]
 
 
 def _rows(buffer: Tensor, alone: Tensor, members: int) -> Sequence[Tensor]:

@@ -6,6 +6,8 @@ from typing import Literal
 import numpy as np
 from torch import Tensor, nn
 
+from rlrun.usercode import exited
+
 Call = Callable[[], object]
 Rows = Callable[[], np.ndarray]
 Engine = Literal["eager", "compiled"]
@@ -23,6 +25,18 @@ class Entry(nn.Module):
         raise NotImplementedError
 
 
+def _eager(entry: Entry) -> Call:
+    forward = entry.forward
+
+    def call() -> None:
+        try:
+            forward()
+        except SystemExit as error:
+            raise exited(error) from error
+
+    return call
+
+
 class Runner:
     """`calls` runs each entry, by name."""
 
@@ -30,7 +44,7 @@ class Runner:
     device = "cpu"
 
     def __init__(self, entries: Mapping[str, Entry]) -> None:
-        self.calls: dict[str, Call] = {name: entry.forward for name, entry in entries.items()}
+        self.calls: dict[str, Call] = {name: _eager(entry) for name, entry in entries.items()}
 
     def retire(self, member: int) -> None:
         """The member's rows will not be read again, so the calls may skip them."""

@@ -1,7 +1,6 @@
 """Layers that hold no weights: they are handed theirs, as [member, n] pieces, on each call."""
 
 import math
-import pkgutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -9,7 +8,9 @@ import torch
 from torch import Generator, Tensor, nn
 from torch.func import functional_call, vmap
 
+from rlrun.seeding import seeded_globals
 from rlrun.settings import NetworkSettings
+from rlrun.usercode import import_target
 
 # Narrower products are bound by memory, so bfloat16 would cost them precision and gain nothing.
 MIN_BF16_WIDTH = 32
@@ -64,22 +65,21 @@ class Encoder:
     """An ordinary nn.Module, from observations to features, run once for each member."""
 
     def __init__(self, settings: NetworkSettings, obs_shape: tuple[int, ...]) -> None:
-        assert settings.target is not None
-        self.module_class = pkgutil.resolve_name(settings.target)
-        self.kwargs = settings.kwargs
-        self.obs_shape = obs_shape
-        self.module = self._build(seed=0)
+        self.settings, self.obs_shape = settings, obs_shape
+        self.module = self.build(settings, obs_shape, seed=0)
         self.shapes = {name: weight.shape for name, weight in self._trained(self.module)}
         # A trial as in a sweep, so that a module which cannot be batched fails here.
         pieces = [weight.reshape(1, -1).expand(2, -1) for _, weight in self._trained(self.module)]
         self.outputs = self(pieces, torch.zeros(2, 2, math.prod(obs_shape))).shape[-1]
 
-    def _build(self, seed: int) -> nn.Module:
-        # Modules initialise themselves from the global generator.
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
-            module = self.module_class(self.obs_shape, **self.kwargs)
-            features = module(torch.zeros(2, *self.obs_shape))  # lazy layers make their weights
+    @staticmethod
+    def build(settings: NetworkSettings, obs_shape: tuple[int, ...], seed: int) -> nn.Module:
+        assert settings.target is not None
+        module_class = import_target(settings.target)
+        # Modules initialise themselves from the global generators.
+        with seeded_globals(seed):
+            module = module_class(obs_shape, **settings.kwargs)
+            features = module(torch.zeros(2, *obs_shape))  # lazy layers make their weights
         if not isinstance(features, Tensor) or features.ndim < 2 or len(features) != 2:
             raise ValueError("forward must return one tensor, [batch, features]")
         for layer in module.modules():
@@ -115,7 +115,8 @@ class Encoder:
 
     def draw(self, generator: Generator) -> list[Tensor]:
         seed = int(torch.randint(2**31, (), generator=generator))
-        return [weight for _, weight in self._trained(self._build(seed))]
+        module = self.build(self.settings, self.obs_shape, seed)
+        return [weight for _, weight in self._trained(module)]
 
     def __call__(self, pieces: list[Tensor], obs: Tensor) -> Tensor:
         def one_member(pieces: list[Tensor], obs: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from rlrun.settings import (
     RMSpropSettings,
     SGDSettings,
 )
+from rlrun.usercode import BrokenRule
 
 
 class Rule(nn.Module):
@@ -116,6 +117,8 @@ class Optimizer(nn.Module):
     def gradient(self, loss: Tensor) -> Tensor:
         """From [member] to [member, n]. No weight affects two members' losses, so the sum's
         gradient holds each member's own."""
+        if loss.shape[:1] != self.weights.shape[:1]:
+            raise BrokenRule(1, f"a loss has shape {list(loss.shape)}", tensor=loss)
         return torch.autograd.grad(loss.sum(), self.trained.weights, retain_graph=True)[0]
 
     def step(self, grad: Tensor, grad_norm: Tensor, lr: Tensor) -> None:

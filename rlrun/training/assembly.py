@@ -2,14 +2,18 @@
 
 from collections.abc import Sequence
 
-from rlrun.algos.feeds import AsyncRollouts, Episodes, Minibatches, Replay, Rollouts
+from rlrun.algos.feeds import AsyncRollouts, Episodes, Feed, Minibatches, Replay, Rollouts
+from rlrun.algos.trainer import Trainer
 from rlrun.envs.interface import Task
 from rlrun.errors import Refusal
+from rlrun.models.network import Network
+from rlrun.registry import trainer_class
 from rlrun.settings import RunSettings
 from rlrun.training.asynchronous import AsyncRoutine
 from rlrun.training.learner import Learner
 from rlrun.training.replay import ReplayRoutine
 from rlrun.training.routines import EpisodeRoutine, MinibatchRoutine, RolloutRoutine, Routine
+from rlrun.usercode import import_target, is_patched, is_users
 
 # An entry that runs less often than this share of the most frequent update is not worth a graph.
 MIN_CALL_SHARE = 0.03
@@ -19,8 +23,9 @@ def build_routine(members: Sequence[RunSettings], task: Task) -> Routine:
     return routine_for(Learner(members, task), task)
 
 
-def routine_for(learner: Learner, task: Task) -> Routine:
-    match feed := learner.trainer.feed():
+def routine_for(learner: Learner, task: Task, feed: Feed | None = None) -> Routine:
+    """For the trainer's own feed, unless another is given."""
+    match feed := feed or learner.trainer.feed():
         case Rollouts():
             return RolloutRoutine(learner, feed.steps)
         case AsyncRollouts():
@@ -37,6 +42,14 @@ def routine_for(learner: Learner, task: Task) -> Routine:
                 )
             return EpisodeRoutine(learner, task.max_episode_steps)
     raise TypeError(f"feed() returned {feed!r}, which is none of those in rlrun.algos.feeds")
+
+
+def has_users_code(settings: RunSettings) -> bool:
+    """In the trainer or the network, by `_target_` or by a patch of rlrun's own classes."""
+    classes: list[object] = [trainer_class(settings.algo.name, settings.algo.target)]
+    if settings.network.target:
+        classes.append(import_target(settings.network.target))
+    return any(map(is_users, classes)) or is_patched(Trainer, Network)
 
 
 def hot_entries(routine: Routine) -> list[str]:

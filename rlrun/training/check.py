@@ -12,9 +12,12 @@ from rlrun.models.layers import Encoder
 from rlrun.registry import TRAINERS, trainer_class
 from rlrun.settings import RunSettings
 from rlrun.training import memory
-from rlrun.training.assembly import routine_for
+from rlrun.training.assembly import has_users_code, routine_for
 from rlrun.training.learner import Learner
 from rlrun.training.normalization import has_measurements
+from rlrun.training.rules.probe import broken_by_network, check_rules, explaining
+from rlrun.training.rules.state import line_setting
+from rlrun.usercode import BrokenRule, at_line, no_exit
 
 
 def check(settings: RunSettings, task: Task) -> dict[str, str]:
@@ -27,9 +30,11 @@ def check(settings: RunSettings, task: Task) -> dict[str, str]:
         raise Refusal(f"{task.id} has no reward threshold to stop at. Set solved.threshold.")
     needed = memory.model_bytes(settings, task)
     memory.refuse_excess(needed)
-    learner = Learner([settings], task)
+    with explaining(settings), no_exit():
+        learner = Learner([settings], task)
+        feed = learner.trainer.feed()
+        idle = idle_settings(settings, learner.trainer, task)
     check_state(learner.trainer)
-    feed = learner.trainer.feed()
     if settings.device == "cuda" and isinstance(feed, AsyncRollouts):
         raise Refusal(
             f"{settings.algo.name}'s workers share their weights in the CPU's memory. "
@@ -38,8 +43,11 @@ def check(settings: RunSettings, task: Task) -> dict[str, str]:
     memory.refuse_excess(
         needed | memory.experience_bytes(settings, task, feed, learner.actions.size)
     )
-    routine_for(learner, task)
-    return idle_settings(settings, learner.trainer, task)
+    with explaining(settings):
+        routine_for(learner, task)
+    if has_users_code(settings):
+        check_rules(settings, task)
+    return idle
 
 
 def takes(trainer: type[Trainer], space: spaces.Space) -> bool:
@@ -93,11 +101,14 @@ def check_network(settings: RunSettings, trainer: type[Trainer], task: Task) -> 
 def check_encoder(settings: RunSettings, task: Task) -> None:
     target = settings.network.target
     try:
-        Encoder(settings.network, task.obs_shape)
+        with no_exit():
+            Encoder(settings.network, task.obs_shape)
+    except Refusal:
+        raise
     except Exception as error:  # this runs the user's code
-        raise Refusal(
-            f"The network {target} does not work on {task.id}: {error}. It is built as "
-            "Class(obs_shape, **network.kwargs) and called on a batch of observations. "
+        raise broken_by_network(settings, task) or Refusal(
+            f"The network {target} does not work on {task.id}{at_line(error)}: {error}. It is "
+            "built as Class(obs_shape, **network.kwargs) and called on a batch of observations. "
             "Fix it, or try network=mlp."
         ) from error
 
@@ -111,15 +122,19 @@ def check_state(trainer: Trainer) -> None:
     ]
     for name, value in tensors:
         if isinstance(value, torch.Tensor) and id(value) not in buffers:
-            raise Refusal(
-                f"{type(trainer).__name__} keeps the tensor {name} outside its buffers. Wrap it in "
-                "nn.Buffer, or in rlrun.models.network.Weights if an optimizer trains it."
+            raise BrokenRule(
+                2,
+                f"the tensor {name} is outside the buffers. Wrap it in nn.Buffer, or in "
+                "rlrun.models.network.Weights if an optimizer trains it",
+                line_setting(trainer, name),
             )
     for name, buffer in trainer.state_dict().items():
         if buffer.shape[:1] != (1,):
-            raise Refusal(
-                f"{type(trainer).__name__}'s buffer {name} needs a leading axis of parts.members "
-                "rows. If it never changes, make it with nn.Buffer(..., persistent=False)."
+            raise BrokenRule(
+                2,
+                f"the buffer {name} needs a leading axis of parts.members rows. If it never "
+                "changes, make it with nn.Buffer(..., persistent=False)",
+                line_setting(trainer, name),
             )
 
 

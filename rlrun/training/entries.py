@@ -13,6 +13,7 @@ from rlrun.algos.trainer import Metrics
 from rlrun.engine.runner import Entry
 from rlrun.training.learner import Learner
 from rlrun.training.storage import Storage
+from rlrun.usercode import BrokenRule
 
 
 def flat_buffer(stored: np.ndarray) -> Tensor:
@@ -71,6 +72,9 @@ class Reporting(Entry):
         return [self.report] if self.widths else []
 
     def leave(self, metrics: Metrics) -> None:
+        for tag, value in () if self.widths else metrics.items():
+            if not isinstance(value, Tensor) or value.shape[:1] != (self.learner.members,):
+                raise BrokenRule(1, f"the metric {tag} has no member axis", tensor=value)
         columns = [value.detach().reshape(len(value), -1).float() for value in metrics.values()]
         if not self.widths:
             self.widths = {tag: c.shape[1] for tag, c in zip(metrics, columns, strict=True)}

@@ -1,7 +1,8 @@
 """Carries out each kind of feed: when to step the envs, and when to update on what."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from rlrun.training.learner import Learner
 from rlrun.training.pooling import Pool
 from rlrun.training.storage import Storage
 from rlrun.training.streams import Noise, Purpose, spawn_generators
+from rlrun.usercode import no_exit
 
 
 class Routine:
@@ -32,10 +34,16 @@ class Routine:
 
     def rehearse(self) -> None:
         """Run each entry once, so that it lays out its buffers, and undo what that learnt."""
-        before = [buffer.detach().clone() for buffer in self.learner.buffers()]
-        for entry in self.entries().values():
-            entry()
-        for buffer, value in zip(self.learner.buffers(), before, strict=True):
+        with self.undoing():
+            for entry in self.entries().values():
+                entry()
+
+    @contextmanager
+    def undoing(self) -> Iterator[None]:
+        before = [(buffer, buffer.detach().clone()) for buffer in self.learner.buffers()]
+        with no_exit():
+            yield
+        for buffer, value in before:
             buffer.detach().copy_(value)
 
     def start(self, runner: Runner, envs: Envs, seeds: Sequence[int]) -> None:

@@ -92,7 +92,7 @@ class Pair(Branching):
         ("env=corridor network=tabular network.hidden=[8]", "no hidden layers"),
         ("env=cartpole network=cnn", "an image has 2 or 3 axes"),
         (f"network._target_={__name__}.Normalizing", "LayerNorm"),
-        (f"network._target_={__name__}.Branching", "control flow"),
+        (f"network._target_={__name__}.Branching", "breaks rule 3"),
         (f"network._target_={__name__}.Pair", "one tensor"),
         (f"network._target_={__name__}.Missing", "Missing"),
         (f"algo._target_={__name__}.Normalizing", "must be a subclass"),

@@ -26,6 +26,12 @@ VARIETY = {
 ROUNDS = 8
 
 
+@pytest.fixture(autouse=True)
+def as_in_the_command(monkeypatch):
+    """Built-in runs then find their graphs without tracing, by the keys that are tested here."""
+    monkeypatch.setattr(engines, "is_plain_command", lambda: True)
+
+
 def overrides(algo, engine):
     return [
         *quick(algo),
@@ -93,14 +99,12 @@ class TestEachAlgorithm:
             assert is_equal(compiled, base["compiled"]) == is_equal(eager, base["eager"]), change
         assert capsys.readouterr().out == ""  # neither compiled again nor fell back
 
-    def test_every_other_setting_changes_the_key(self, algo, monkeypatch):
+    def test_every_other_setting_changes_the_key(self, algo):
         def keys(*changes):
-            asked = []
-            monkeypatch.setattr(engines, "build_missing", lambda keys, *_: asked.extend(keys))
-            start_routine(chunk_of([plan(*overrides(algo, "compiled"), *changes)]), print)
-            return set(asked)
+            job = plan(*overrides(algo, "compiled"), *changes)
+            single = engines.rehearsed_single(job.settings, job.task)
+            return set(engines.source_keys(job.settings, job.task, single).values())
 
-        monkeypatch.setenv("CXX", "no-such-compiler")
         job = plans(algo, "compiled")[-1]
         others = {"reduction": "sum", "variance": "state", "noise": "gaussian", "target_entropy": 3}
         others |= {"noise": "ou"} if algo == "td3" else {}

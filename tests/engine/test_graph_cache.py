@@ -1,14 +1,12 @@
-import copy
-import importlib
 import os
-import re
 import signal
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
-from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import psutil
@@ -16,36 +14,23 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import plan, quick
+from support import chunk_of, plan, quick
 from torch import nn
 
-from rlrun.engine import cache, rewrites
-from rlrun.engine.builders import build_missing
+from rlrun.engine import builders, cache, keys, rewrites
+from rlrun.engine.builders import CannotCompile, Order, build_missing, cached
 from rlrun.engine.compiled import Compiled
 from rlrun.engine.compiler import find_compiler
-from rlrun.engine.keys import graph_key
-from rlrun.engine.tracing import trace
-from rlrun.records.summary import Summary
+from rlrun.engine.keys import traced_key
+from rlrun.engine.tape import record
+from rlrun.errors import Refusal
 from rlrun.settings import Job
 from rlrun.sweep.grouping import make_chunks
 from rlrun.training.assembly import build_routine
-from rlrun.training.engines import runner_for
+from rlrun.training.engines import refuse_missing_compiler, rehearsed_single, runner_for
 from rlrun.training.entries import take
 
 needs_compiler = pytest.mark.skipif(not find_compiler(), reason="needs a C++ compiler")
-
-ENTRY = """
-import torch
-from {name}_helper import step
-
-class Entry(torch.nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.x = torch.nn.Buffer(torch.zeros(3))
-
-    def forward(self):
-        self.x.add_(step())
-"""
 
 
 @pytest.fixture
@@ -53,49 +38,64 @@ def own_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("RLRUN_CACHE_DIR", str(tmp_path / "cache"))
 
 
-@pytest.fixture
-def users_entry(tmp_path, monkeypatch, request):
-    """A user's class that adds the given number, which a second module of theirs holds."""
-    name = re.sub(r"\W", "_", request.node.name)
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+class Adding(nn.Module):
+    def __init__(self, step):
+        super().__init__()
+        self.x, self.step = nn.Buffer(torch.zeros(3)), step
 
-    def write(step):
-        (tmp_path / f"{name}.py").write_text(ENTRY.format(name=name))
-        (tmp_path / f"{name}_helper.py").write_text(f"def step():\n    return {step}\n")
-        for module in (name, f"{name}_helper"):
-            sys.modules.pop(module, None)
-        importlib.invalidate_caches()
-        return importlib.import_module(name).Entry
-
-    return write
+    def forward(self):
+        self.x.add_(self.step())
 
 
-def run_once(entry_class):
+def key_of(entry):
+    return traced_key(record(entry), entry)
+
+
+def build(make, note=print, trial=None, retry=True):
+    """The graph of the entry that `make` returns, which has to agree with `trial`'s."""
+    tape = record(entry := make())
+    inputs = [entry.get_buffer(name) for name in tape.inputs]
+    key, order = traced_key(tape, entry), Order(tape, inputs, lambda: iter([(trial or make)()]))
+    build_missing({key: order}, note, lambda: False, retry)
+    return cached(key)
+
+
+def run_once(make):
     """What one compiled call adds, and whether it had to be built."""
-    entry, notes = entry_class(), []
-    key = graph_key("e", entry, "", [entry_class])
-    build_missing({key: entry}, notes.append, lambda: False)
-    Compiled({"e": entry}, 1, {"e": entry}, {"e": key}).calls["e"]()
+    entry, notes = make(), []
+    Compiled({"e": entry}, {"e": entry}, [{"e": build(make, notes.append)}]).calls["e"]()
     return entry.x[0].item(), bool(notes)
 
 
 @needs_compiler
-def test_a_graph_is_built_once_and_again_when_damaged_or_edited(own_cache, users_entry):
-    adds_one = users_entry(1)
+def test_a_graph_is_built_once_and_again_when_damaged(own_cache, monkeypatch):
+    adds_one = partial(Adding, lambda: 1)
     with ThreadPoolExecutor() as pool:
-        assert list(pool.map(run_once, [adds_one] * 2)) == [(1, True)] * 2
-    assert run_once(adds_one) == (1, False)
+        assert sorted(pool.map(run_once, [adds_one] * 2)) == [(1, False), (1, True)]
     assert not list(cache.folder().glob("building-*"))
+    with monkeypatch.context() as patch:  # a read-only cache, on a machine without a compiler
+        patch.setattr(os, "utime", Mock(side_effect=PermissionError))
+        patch.setattr(cache, "lock", Mock(side_effect=PermissionError))
+        assert run_once(adds_one) == (1, False)
+        patch.setenv("CXX", "no-such-compiler")
+        assert run_once(adds_one) == (1, False)
 
-    library = cache.lookup(graph_key("e", adds_one(), "", [adds_one])).library
+    library = build(adds_one).library
     content = library.read_bytes()
     library.unlink()  # it is loaded, so it must not be changed in place
     library.write_bytes(content[:-100] + bytes(100))
     assert run_once(adds_one) == (1, True)
 
-    assert run_once(users_entry(20)) == (20, True)
+
+@needs_compiler
+def test_a_program_that_disagrees_is_not_cached_and_not_built_again(own_cache):
+    adds_one, notes = partial(Adding, lambda: 1), []
+    with pytest.raises(CannotCompile, match="disagrees with the eager engine"):
+        build(adds_one, trial=partial(Adding, lambda: 1.01))
+    assert cache.usage()[0] == 0
+    with pytest.raises(CannotCompile, match="rlrun cache --clear"):
+        build(adds_one, notes.append, retry=False)
+    assert notes == []
 
 
 class Mixed(nn.Module):
@@ -118,9 +118,8 @@ class Mixed(nn.Module):
 @needs_compiler
 def test_a_program_repeats_every_kind_of_step_on_each_living_members_rows():
     single, actual, expected = Mixed(1), Mixed(3), Mixed(3)
-    key = graph_key("e", single, "", [])
-    build_missing({key: single}, print, lambda: False)
-    runner = Compiled({"e": actual}, 3, {"e": single}, {"e": key})
+    graphs = [{"e": build(partial(Mixed, 1))}] * 3
+    runner = Compiled({"e": actual}, {"e": single}, graphs)
     runner.retire(1)
     for _ in range(2):
         runner.calls["e"]()
@@ -134,24 +133,37 @@ def test_a_program_repeats_every_kind_of_step_on_each_living_members_rows():
 
 
 @pytest.mark.parametrize(
-    "values",
-    [
-        (True, False),
-        (None, 0),
-        (np.float32(1), np.float32(2)),
-        (np.zeros(2000), np.eye(1, 2000, 1000)[0]),
-        (torch.zeros(2), torch.ones(2)),
-        (SimpleNamespace(depth=1), SimpleNamespace(depth=2)),
-    ],
+    "form",
+    [float, np.float32, torch.tensor, lambda x: torch.from_numpy(np.full(3, x))],
+    ids=["number", "numpy", "literal", "array"],
 )
-def test_any_value_that_a_users_module_imports_is_part_of_the_key(users_entry, values):
-    entry_class = users_entry(1)
+@pytest.mark.parametrize("kept", [False, True])
+def test_any_value_that_an_entry_uses_is_part_of_the_key(form, kept):
+    def key(x):
+        value = form(x)
+        return key_of(Adding(lambda: value if kept else form(x)))
 
-    def key(value):
-        sys.modules[entry_class.__module__].SETTING = value
-        return graph_key("e", entry_class(), "", [entry_class])
+    assert key(1.0) == key(1.0) != key(1.0001)
 
-    assert key(values[0]) == key(copy.deepcopy(values[0])) != key(values[1])
+
+def test_the_key_covers_the_compiler_and_rlruns_source_at_any_depth(tmp_path, monkeypatch):
+    (file := tmp_path / "a" / "b" / "moved.py").parent.mkdir(parents=True)
+    (compiler := tmp_path / "compiler").touch(0o755)
+    monkeypatch.setenv("CXX", str(compiler))
+    monkeypatch.setattr(keys, "PACKAGE", tmp_path)
+    monkeypatch.setattr(keys, "source_digest", keys.source_digest.__wrapped__)
+    found = set()
+    for changed in (file, compiler, file):
+        changed.write_text("#" * (len(found) + 1))
+        found.add(keys.source_key("e", Adding(None), ""))
+    assert len(found) == 3
+
+
+def test_clang_is_found_where_it_is_the_only_compiler(tmp_path, monkeypatch):
+    (tmp_path / "clang++").touch(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CXX", raising=False)
+    assert find_compiler() == str(tmp_path / "clang++")
 
 
 def test_the_least_recently_used_graphs_make_room(own_cache, tmp_path):
@@ -164,19 +176,6 @@ def test_the_least_recently_used_graphs_make_room(own_cache, tmp_path):
     assert cache.lookup("c")
     cache.trim(limit_bytes=25_000)
     assert [key for key in "abc" if cache.lookup(key)] == ["a", "c"]
-
-
-def test_a_tensor_outside_the_buffers_is_never_frozen_into_a_graph():
-    class Hiding(nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.x, self.rates = nn.Buffer(torch.zeros(3)), [torch.ones(3)]
-
-        def forward(self):
-            self.x.add_(self.rates[0])
-
-    with pytest.raises(TypeError, match="not a buffer"):
-        trace(Hiding())
 
 
 @settings(derandomize=True, deadline=None, max_examples=60, database=None)
@@ -201,12 +200,29 @@ def test_rewritten_tanh_equals_torchs_also_far_out():
 
 
 @pytest.mark.parametrize("compiler", ["no-such-compiler", "false"])
-def test_without_a_working_compiler_one_line_says_so(rlrun, tmp_path, compiler):
-    env = {"CXX": compiler, "RLRUN_CACHE_DIR": str(tmp_path / "cache")}
-    result = rlrun(*quick("a2c"), "engine=compiled", "hydra.run.dir=run", env=env)
-    assert result.returncode == 0, result.stderr
-    assert result.stdout.count("Running on the eager engine") == 1
-    assert Summary.read(tmp_path / "run").engine == "eager"
+def test_without_a_working_compiler_only_auto_goes_on(own_cache, monkeypatch, compiler):
+    def engine(typed):
+        job = plan(*quick("a2c"), f"engine={typed}")
+        chunk = replace(chunk_of([job]), engine="compiled")
+        return runner_for(
+            chunk, rehearsed_single(job.settings, job.task), notes.append, bool
+        ).engine
+
+    notes = []
+    monkeypatch.setenv("CXX", compiler)
+    monkeypatch.setattr(builders, "available_cores", lambda: 1)
+    with pytest.raises(Refusal, match=r"engine=compiled cannot compile.*CXX.*engine=eager"):
+        engine("compiled")
+    notes.clear()
+    assert engine("auto") == "eager"
+    assert ["Running on the eager engine" in note for note in notes] == [True]  # and no new build
+
+
+def test_a_missing_compiler_is_known_before_training(own_cache, monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    job = plan(*quick("a2c"), "engine=compiled")
+    with pytest.raises(Refusal, match="CXX=no-such-compiler was not found"):
+        refuse_missing_compiler(job.settings, job.task)
 
 
 @needs_compiler

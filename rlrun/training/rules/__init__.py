@@ -1,0 +1,1 @@
+"""Tries a user's trainer and network against the four rules of docs/extending.md."""

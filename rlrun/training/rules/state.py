@@ -1,0 +1,184 @@
+"""Watches the Python state that a trainer's code can reach, and finds the line that changes it."""
+
+import inspect
+import random
+import re
+import sys
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from itertools import count, islice
+from types import CodeType, FrameType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlrun.usercode import BrokenRule, Line, is_users, is_users_file
+
+MAX_ITEMS = 1000  # that are looked at in one container
+GLOBAL_GENERATORS: dict[str, Callable[[], object]] = {
+    "Python's global generator": random.getstate,
+    "NumPy's global generator": np.random.get_state,
+    "torch's global generator": torch.get_rng_state,
+}
+Snapshot = dict[str, object]  # by each value's path
+
+
+class Drawn(str):
+    """A random generator's state."""
+
+
+def _drawn(state: Any) -> Drawn:
+    with np.printoptions(threshold=sys.maxsize):
+        return Drawn(hash(repr(state.tolist() if isinstance(state, Tensor) else state)))
+
+
+def global_generators() -> Snapshot:
+    return {name: _drawn(state()) for name, state in GLOBAL_GENERATORS.items()}
+
+
+class PythonState:
+    def __init__(self) -> None:
+        self.ran: dict[CodeType, dict[str, Any]] = {}  # users' code, with its globals
+
+    @contextmanager
+    def noting_code(self) -> Iterator[None]:
+        def note(frame: FrameType, event: str, _: object) -> None:
+            if event == "call" and is_users_file(frame.f_code.co_filename):
+                self.ran[frame.f_code] = frame.f_globals
+
+        earlier = sys.getprofile()
+        sys.setprofile(note)
+        try:
+            yield
+        finally:
+            sys.setprofile(earlier)
+
+    def snapshot(self, trainer: nn.Module) -> Snapshot:
+        """Of the trainer, its classes, and the globals that the code which ran has named."""
+        found, seen = global_generators(), set()
+        names = sorted({name for code in self.ran for name in code.co_names})
+        buffers = {id(buffer) for buffer in trainer.buffers()}
+        pending: deque[tuple[str, object]] = deque([("self", trainer)])
+        for code, scope in self.ran.items():
+            pending += [(f"{scope.get('__name__')}.{n}", v) for n, v in _some(scope, code.co_names)]
+        kept = []  # so that no id is used twice
+        while pending:
+            path, value = pending.popleft()
+            if isinstance(value, Tensor):  # the tape shows what becomes of any other tensor
+                found[path] = id(value) if id(value) in buffers else None
+                continue
+            found[path] = _summary(value)
+            if id(value) not in seen:
+                seen.add(id(value))
+                kept.append(value)
+                pending += _parts(path, value, names)
+        return found
+
+
+def _some(scope: Mapping[str, Any], names: Any) -> list[tuple[str, Any]]:
+    return [(name, scope[name]) for name in names if name in scope]
+
+
+def _summary(value: Any) -> object:
+    match value:
+        case random.SystemRandom():
+            return None
+        case random.Random():
+            return _drawn(value.getstate())
+        case np.random.RandomState():
+            return _drawn(value.get_state())
+        case np.random.Generator():
+            return _drawn(value.bit_generator.state)
+        case np.ndarray() | bytearray():
+            return hash(bytes(value) if isinstance(value, bytearray) else value.tobytes())
+        case None | int() | float() | complex() | str() | bytes() | np.generic() | count():
+            return repr(value)
+        case list() | tuple() | deque() | dict() | set():
+            return len(value)
+    return type(value).__name__
+
+
+def _parts(path: str, value: Any, names: list[str]) -> list[tuple[str, object]]:
+    """What a value holds. Other libraries' objects, such as loggers, are left closed."""
+    if isinstance(value, dict):
+        return [(f"{path}[{key!r}]", each) for key, each in islice(value.items(), MAX_ITEMS)]
+    if isinstance(value, list | tuple | deque):
+        return [(f"{path}[{index}]", each) for index, each in islice(enumerate(value), MAX_ITEMS)]
+    if isinstance(value, MethodType | staticmethod | classmethod):
+        return [(path, value.__func__)]
+    if isinstance(value, ModuleType):
+        own = is_users_file(vars(value).get("__file__") or "<frozen>")
+        return [(f"{path}.{name}", each) for name, each in _some(vars(value), names) if own]
+    cls = value if isinstance(value, type) else type(value)
+    ours = cls.__module__.startswith("rlrun.")
+    if not (ours or is_users(value) or isinstance(value, nn.Module | SimpleNamespace)):
+        return []
+    held = dict(getattr(value, "__dict__", {}))
+    if isinstance(value, FunctionType):
+        held["defaults"] = value.__defaults__, value.__kwdefaults__
+        for name, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
+            with suppress(ValueError):  # not yet assigned
+                held[name] = cell.cell_contents
+    elif isinstance(value, nn.Module):
+        held |= held.pop("_modules") | held.pop("_buffers")
+    elif not isinstance(value, type):
+        held |= {name: getattr(value, name, None) for name in getattr(cls, "__slots__", ())}
+    parts = [(f"{path}.{name}", each) for name, each in held.items() if not name.startswith("__")]
+    return parts + [(base.__name__, base) for base in cls.__mro__ if base is not value]
+
+
+def changed(before: Snapshot, after: Snapshot) -> list[str]:
+    """Random generators first."""
+    paths = [path for path in after | before if before.get(path, ...) != after.get(path, ...)]
+    return sorted(paths, key=lambda path: not isinstance(after.get(path), Drawn))
+
+
+def blame(path: str, snapshot: Callable[[], Snapshot], run: Callable[[], object]) -> BrokenRule:
+    """For state that `run` changes, with the line that does so."""
+    first = snapshot().get(path, ...)
+    lines: list[Line] = []
+    running: list[Line] = []  # in each of users' frames, the outermost first
+
+    def watch(frame: FrameType, event: str, _: object) -> Any:
+        if lines or not is_users_file(frame.f_code.co_filename):
+            return None
+        if running and snapshot().get(path, ...) != first:
+            lines.append(running[-1])
+        here = Line(frame.f_code.co_filename, frame.f_lineno)
+        if event == "call":
+            running.append(here)
+        elif event == "return":
+            running.pop()
+        else:
+            running[-1] = here
+        return watch
+
+    earlier = sys.gettrace()
+    sys.settrace(watch)
+    try:
+        run()
+    finally:
+        sys.settrace(earlier)
+    line = lines[0] if lines else None
+    if isinstance(first, Drawn):
+        return BrokenRule(4, f"random numbers are drawn from {path}", line)
+    return BrokenRule(2, f"the Python state {path} changes, or is bound anew", line)
+
+
+def line_setting(owner: object, name: str) -> Line | None:
+    """In the source of users' classes: where the attribute is set, or else their first line."""
+    modules = owner.modules() if isinstance(owner, nn.Module) else [owner]
+    classes = [cls for module in modules for cls in type(module).__mro__ if is_users(cls)]
+    lines = []
+    for cls in classes:
+        with suppress(OSError, TypeError):
+            source, start = inspect.getsourcelines(cls)
+            lines += [(Line(inspect.getfile(cls), n), t) for n, t in enumerate(source, start)]
+    for part in map(re.escape, name.split(".")):
+        pattern = re.compile(rf"""\.{part}\b[^=(]*=[^=]|register_\w+\(["']{part}["']""")
+        if found := [line for line, text in lines if pattern.search(text)]:
+            return found[0]
+    return lines[0][0] if lines else None
