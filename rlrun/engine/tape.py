@@ -119,7 +119,7 @@ class _Recorder(TorchDispatchMode):
 
     def value_of(self, tensor: Tensor, literal: bool = False) -> Value:
         if value := self.values.get(tensor):
-            return value  # type: ignore[no-any-return]
+            return value
         if name := self.names.get(id(tensor)):
             value = self.tape.inputs[name] = self.add(tensor)
             self.varying.add(value.base)

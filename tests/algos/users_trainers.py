@@ -115,9 +115,8 @@ class MixedPrepare(PPO):
 
 class MixedDelayedUpdate(TD3):
     def delayed_update(self, batch, noise):
-        return super().delayed_update(
-            replace(batch, obs=batch.obs / batch.obs.std()), noise
-        )  # rule 1
+        obs = batch.obs / batch.obs.std()  # rule 1
+        return super().delayed_update(replace(batch, obs=obs), noise)
 
 
 class MixedInit(A2C):

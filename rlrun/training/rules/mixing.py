@@ -12,6 +12,7 @@ from torch import Tensor
 from rlrun.engine.tape import Operation, Tape, Value, leaves
 from rlrun.usercode import BrokenRule, Line
 
+CROSSED = "two member axes cross, as when [member] meets [member, 1]"
 Axes = dict[Value, list[int]]
 
 
@@ -33,6 +34,7 @@ def refuse_reductions(narrow: Tape, wide: Tape) -> None:
         return
     buffers = {value.base: (name, value) for name, value in narrow.inputs.items()}
     causes: dict[int, tuple[str, Line | None]] = {}  # by the number of each value that is spoilt
+    first_crossing = None
     for operation, other, line in zip(
         narrow.operations, wide.operations, narrow.lines, strict=True
     ):
@@ -43,6 +45,8 @@ def refuse_reductions(narrow: Tape, wide: Tape) -> None:
         cause = next(filter(None, earlier), None)
         if not cause and (what := _fault(operation, other, read, axes)):
             cause = what, line
+            if what == CROSSED:  # a backward pass repeats the crossing, on another line
+                cause = first_crossing = first_crossing or cause
         for value in operation.written:
             if value.base in buffers and cause:
                 raise BrokenRule(1, *cause)
@@ -59,7 +63,7 @@ def _fault(operation: Operation, other: Operation, read: list[Value], axes: Axes
     if made and not any(made) and any(axes.get(value) for value in read):
         return f"{operator} removes the member axis"
     if any(len(each) > 1 for each in made):
-        return "two member axes cross, as when [member] meets [member, 1]"
+        return CROSSED
     numbers, others = (
         [x for x in each.args if isinstance(x, Number)] for each in (operation, other)
     )

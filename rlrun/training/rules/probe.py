@@ -146,7 +146,7 @@ def _check_construction(pair: Probe, others: Sequence[Probe], wide: Probe) -> No
     alone = [Probe([first], pair.task).rows(0) for _ in range(2)]
     if name := _differing(*alone):
         what = f"{name} is not the same twice, as when it comes from a generator without a seed"
-        raise BrokenRule(4, what, line_setting(trainer, name))
+        raise BrokenRule(4, what, line_setting(trainer, name, "rand|rng"))
     for name, buffer in trainer.state_dict().items():
         if buffer.shape[:1] != (2,):
             what = f"the buffer {name} needs a leading axis of parts.members rows"
@@ -160,7 +160,7 @@ def _check_construction(pair: Probe, others: Sequence[Probe], wide: Probe) -> No
             raise BrokenRule(1, f"{name} has two member axes", line_setting(trainer, name))
         if not torch.allclose(value, elsewhere[name], equal_nan=True):
             what = f"{name} depends on a member's place, as when it comes from a global generator"
-            raise BrokenRule(4, what, line_setting(trainer, name))
+            raise BrokenRule(4, what, line_setting(trainer, name, "rand|rng"))
 
 
 def _check_state(probe: Probe) -> tuple[list[Rows], dict[str, Tape]]:

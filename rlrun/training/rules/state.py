@@ -15,6 +15,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rlrun.models.layers import Encoder
+from rlrun.models.network import Network
 from rlrun.usercode import BrokenRule, Line, is_users, is_users_file
 
 MAX_ITEMS = 1000  # that are looked at in one container
@@ -168,17 +170,21 @@ def blame(path: str, snapshot: Callable[[], Snapshot], run: Callable[[], object]
     return BrokenRule(2, f"the Python state {path} changes, or is bound anew", line)
 
 
-def line_setting(owner: object, name: str) -> Line | None:
-    """In the source of users' classes: where the attribute is set, or else their first line."""
-    modules = owner.modules() if isinstance(owner, nn.Module) else [owner]
+def line_setting(trainer: nn.Module, name: str, otherwise: str = "class ") -> Line | None:
+    """In the source of users' classes: where the attribute is set, or else the first line that
+    matches `otherwise`, or else the first of all."""
+    modules = list(trainer.modules())
+    layers = [layer for m in modules if isinstance(m, Network) for layer in m.layers.values()]
+    modules += [m for layer in layers if isinstance(layer, Encoder) for m in layer.module.modules()]
     classes = [cls for module in modules for cls in type(module).__mro__ if is_users(cls)]
     lines = []
     for cls in classes:
         with suppress(OSError, TypeError):
             source, start = inspect.getsourcelines(cls)
             lines += [(Line(inspect.getfile(cls), n), t) for n, t in enumerate(source, start)]
-    for part in map(re.escape, name.split(".")):
-        pattern = re.compile(rf"""\.{part}\b[^=(]*=[^=]|register_\w+\(["']{part}["']""")
-        if found := [line for line, text in lines if pattern.search(text)]:
+    parts = map(re.escape, filter(None, name.split(".")))
+    setting = [rf"""\.{part}\b[^=(]*=[^=]|register_\w+\(["']{part}["']""" for part in parts]
+    for pattern in (*setting, otherwise):
+        if found := [line for line, text in lines if re.search(pattern, text)]:
             return found[0]
     return lines[0][0] if lines else None
