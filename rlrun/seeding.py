@@ -50,11 +50,11 @@ def set_generator_state(generator: Any, state: Any) -> None:
 def seed_globals(seed: int) -> None:
     """Also every NumPy generator that is made without a seed from now on."""
     python, numpy, torch, entropy = global_generators().values()
-    seeds = np.random.SeedSequence(seed, spawn_key=(_GLOBALS_STREAM,)).generate_state(4).tolist()
+    seeds = np.random.SeedSequence(seed, spawn_key=(_GLOBALS_STREAM,)).generate_state(3).tolist()
     python.seed(seeds[0])
     numpy.seed(seeds[1])
-    torch.manual_seed(seeds[2])
-    entropy.seed(seeds[3])
+    entropy.seed(seeds[2])
+    torch.manual_seed(seed)
     _NUMPY_SEEDS.randbits = entropy.getrandbits
 
 

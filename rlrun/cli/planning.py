@@ -118,15 +118,18 @@ def refuse_missing_gpu(runs: Iterable[RunSettings], cluster: SlurmSettings | Non
         )
 
 
-def refuse_unusable_gpu(
+def refuse_unfit_machine(
     plans: Sequence[Plan], cluster: SlurmSettings | None = None, fused: bool = False
 ) -> None:
-    """A cluster's GPUs are checked on its nodes."""
+    """A cluster's GPUs and compilers are checked on its nodes."""
     from rlrun.sweep.grouping import refuse_failing_gpu  # imports torch
+    from rlrun.training.engines import refuse_missing_compiler
 
     refuse_missing_gpu([plan.settings for plan in plans], cluster)
     if not cluster:
         refuse_failing_gpu([(plan.settings, plan.task) for plan in plans], fused)
+        for plan in {plan.settings.structure(): plan for plan in plans}.values():
+            refuse_missing_compiler(plan.settings, plan.task)
 
 
 def _checked(job: Resolved) -> tuple[Resolved, RunSettings]:

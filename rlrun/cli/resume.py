@@ -33,6 +33,7 @@ from rlrun.sweep.workers import Stop
 from rlrun.training.check import check
 from rlrun.training.checkpoints import refuse_misfit
 from rlrun.training.copies import tried_tasks
+from rlrun.training.engines import refuse_missing_compiler
 from rlrun.wording import counted
 
 
@@ -116,6 +117,15 @@ def _resume(
     for run, task in zip(runs, tasks, strict=True):
         if run.folder in saved:
             refuse_misfit(saved[run.folder], run.settings, task)
+    if not cluster:
+        due = {run.folder for run in pending}
+        kinds = {
+            r.settings.structure(): (r, t)
+            for r, t in zip(runs, tasks, strict=True)
+            if r.folder in due
+        }
+        for run, task in kinds.values():
+            refuse_missing_compiler(run.settings, task)
     refuse_missing_gpu([run.settings for run in pending], cluster)
     if cluster and pending:
         slurm.accepted(cluster)

@@ -22,7 +22,7 @@ from rlrun.cli.hydra_node import JOB_NUMBER, differing_keys, plain_node
 from rlrun.cli.interpolation import escaped, in_folder
 from rlrun.cli.limits import InterpolationBudget
 from rlrun.cli.overrides import line_of, parse, quoted
-from rlrun.cli.planning import Plan, plan_jobs, refuse_unusable_gpu
+from rlrun.cli.planning import Plan, plan_jobs, refuse_unfit_machine
 from rlrun.cli.resolver import Resolved
 from rlrun.cli.terminal import say
 from rlrun.errors import Refusal, did_you_mean
@@ -132,7 +132,7 @@ def _run(composer: Composer, hydra_config: DictConfig, typed: Sequence[Override]
 
 
 def _train_run(hydra_config: DictConfig, plan: Plan, cluster: SlurmSettings | None) -> Launched:
-    refuse_unusable_gpu([plan], cluster)
+    refuse_unfit_machine([plan], cluster)
 
     from rlrun.cli.launch import Training
     from rlrun.records.lock import locked
@@ -168,7 +168,7 @@ def _sweep(
     fused = bool(cluster) or hydra_config.hydra.launcher._target_.endswith("FusedLauncher")
     variables = plans[0].resolved.variables
     with variables_set(variables):
-        refuse_unusable_gpu(plans, cluster, fused)
+        refuse_unfit_machine(plans, cluster, fused)
 
     from rlrun.cli.launch import Training
     from rlrun.records.lock import locked

@@ -22,9 +22,9 @@ from rlrun.envs.state.capture import capture, note_origin
 from rlrun.envs.state.objects import Origin, Root, Snapshot, checksum
 from rlrun.envs.state.restore import restore
 from rlrun.envs.state.shared import shared_roots
-from rlrun.seeding import generator_state, seed_globals, set_generator_state
 from rlrun.settings import EnvSettings
-from rlrun.user_code import is_stock
+from rlrun.usercode.modules import is_stock
+from rlrun.usercode.seeding import generator_state, seed_globals, set_generator_state
 
 MAX_REPLAY_STEPS = 100_000  # an episode that has run this long is no longer recorded
 FAILURES = (Exception, SystemExit)
@@ -80,7 +80,8 @@ class GymEnvs(Envs):
     def reset(self) -> None:
         self.errors.clear()
         if not self.task.is_stock:
-            seed_globals(self._copies[0].seed)
+            # Not the seed itself, with which the run draws its first weights and its noise.
+            seed_globals(self._copies[0].seed + 2**31)
         for copy in self._copies:
             try:
                 if not hasattr(copy, "env"):

@@ -7,7 +7,7 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
 
 from rlrun.errors import Refusal, did_you_mean
-from rlrun.user_code import load, package_of
+from rlrun.usercode.modules import load, package_of
 
 
 def find_spec(env_id: str) -> EnvSpec:

@@ -16,7 +16,7 @@ from gymnasium.envs.registration import EnvSpec
 from rlrun.envs.lookup import describe, find_spec, newest_id
 from rlrun.errors import Refusal, did_you_mean
 from rlrun.settings import EnvSettings
-from rlrun.user_code import is_stock, load
+from rlrun.usercode.modules import is_stock, load
 
 # Far from the keys 0, 1, 2... that `SeedSequence.spawn` hands out for a run's other streams.
 _RANDOMIZE_STREAM = 2**32 - 1

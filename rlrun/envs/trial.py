@@ -25,9 +25,9 @@ from rlrun.envs.state.objects import checksum
 from rlrun.envs.state.shared import shared_roots
 from rlrun.errors import Refusal
 from rlrun.processes import CONTEXT
-from rlrun.seeding import kept_globals
 from rlrun.settings import EnvSettings
 from rlrun.stdio import discard
+from rlrun.usercode.seeding import kept_globals
 
 STEPS, RESETS = 4, 16  # in which a breach of the spaces is looked for
 PASS_STEPS = 17  # of each pass that is compared with another

@@ -12,10 +12,10 @@ from rlrun.envs.interface import Envs, Position, Task
 from rlrun.envs.make import make_envs
 from rlrun.envs.single import makers
 from rlrun.envs.state.shared import undone
-from rlrun.seeding import kept_globals
 from rlrun.settings import RunSettings
 from rlrun.training.learner import Learner
 from rlrun.training.streams import Purpose, spawn_seeds
+from rlrun.usercode.seeding import kept_globals
 
 # Episodes are dealt out to this many seeds. Playing those side by side shares the cost of a forward
 # pass, but a Gymnasium env takes time and memory to make.

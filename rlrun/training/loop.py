@@ -14,7 +14,6 @@ from rlrun.engine.builders import Stopped
 from rlrun.envs.interface import Position
 from rlrun.records.checkpoint import LATEST, Checkpoint
 from rlrun.records.summary import Status, Summary
-from rlrun.seeding import kept_globals
 from rlrun.training import checkpoints
 from rlrun.training.chunk import Chunk, Device
 from rlrun.training.evaluation import evaluate
@@ -31,6 +30,7 @@ from rlrun.training.observer import Observer
 from rlrun.training.saver import Saver
 from rlrun.training.starting import start_routine, start_workers
 from rlrun.training.watchdog import Hung, watchdog
+from rlrun.usercode.seeding import kept_globals
 
 POLL_SECONDS = 0.1
 FLUSH_SECONDS = 3.0

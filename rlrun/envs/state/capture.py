@@ -26,8 +26,8 @@ from rlrun.envs.state.objects import (
     memory_owner,
     name_of,
 )
-from rlrun.seeding import generator_state
-from rlrun.user_code import is_local, is_stock, package_of
+from rlrun.usercode.modules import is_local, is_stock, package_of
+from rlrun.usercode.seeding import generator_state
 
 # From these sizes on, what is still as it was made is kept as a checksum: a data set, for one.
 BULKY_ITEMS, BULKY_BYTES = 256, 2**16

@@ -25,7 +25,7 @@ from rlrun.envs.state.objects import (
     name_of,
     set_attribute,
 )
-from rlrun.seeding import set_generator_state
+from rlrun.usercode.seeding import set_generator_state
 
 
 def restore(roots: Mapping[str, Root], saved: Snapshot, origin: Origin | None = None) -> list[str]:

@@ -12,8 +12,8 @@ from typing import Any
 from rlrun.envs.state.capture import capture
 from rlrun.envs.state.objects import Root, attributes, is_written_in_python, name_of
 from rlrun.envs.state.restore import restore
-from rlrun.seeding import global_generators
-from rlrun.user_code import is_local, is_stock, package_of
+from rlrun.usercode.modules import is_local, is_stock, package_of
+from rlrun.usercode.seeding import global_generators
 
 _CLASS_MACHINERY = ("_abc_impl", "_is_protocol", "metadata")
 
