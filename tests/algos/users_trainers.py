@@ -299,7 +299,7 @@ class RandomInit(A2C):
 class UnseededNetwork(Plain):
     def __init__(self, obs_shape):
         super().__init__(obs_shape)
-        self.gain = nn.Parameter(torch.tensor(np.random.default_rng().random()))  # rule 4
+        self.gain = nn.Parameter(torch.tensor(random.Random().random()))  # rule 4
 
 
 class NoisyNetwork(Plain):

@@ -166,7 +166,8 @@ def _check_construction(pair: Probe, others: Sequence[Probe], wide: Probe) -> No
 def _check_state(probe: Probe) -> tuple[list[Rows], dict[str, Tape]]:
     """What the first round leaves in each member, and a later round's tapes. The first round may
     set Python state, such as a constant that is computed once."""
-    state, generators = PythonState(), global_generators()
+    first = probe.members[0]
+    state, generators = PythonState([first.algo.target, first.network.target]), global_generators()
     with state.noting_code():
         probe.tapes()
     if drawn := changed(generators, global_generators()):

@@ -5,7 +5,7 @@ import random
 import re
 import sys
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import count, islice
 from types import CodeType, FrameType, FunctionType, MethodType, ModuleType, SimpleNamespace
@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from rlrun.models.layers import Encoder
 from rlrun.models.network import Network
 from rlrun.usercode.blame import BrokenRule, Line
-from rlrun.usercode.modules import is_users, is_users_file
+from rlrun.usercode.modules import INSTALLED, is_users, is_users_file, package_of
 
 MAX_ITEMS = 1000  # that are looked at in one container
 GLOBAL_GENERATORS: dict[str, Callable[[], object]] = {
@@ -43,14 +43,19 @@ def global_generators() -> Snapshot:
 
 
 class PythonState:
-    def __init__(self) -> None:
+    def __init__(self, targets: Iterable[str | None] = ()) -> None:
+        """Of installed packages, only the `targets`' own count. Others have caches and counters
+        that change no result, and the tapes show any that does."""
+        self.packages = {package_of(target) for target in targets if target}
         self.ran: dict[CodeType, dict[str, Any]] = {}  # users' code, with its globals
 
     @contextmanager
     def noting_code(self) -> Iterator[None]:
         def note(frame: FrameType, event: str, _: object) -> None:
-            if event == "call" and is_users_file(frame.f_code.co_filename):
-                self.ran[frame.f_code] = frame.f_globals
+            if event == "call" and is_users_file(file := frame.f_code.co_filename):
+                installed = INSTALLED.search(file)
+                if not installed or installed[1] in self.packages:
+                    self.ran[frame.f_code] = frame.f_globals
 
         earlier = sys.getprofile()
         sys.setprofile(note)
