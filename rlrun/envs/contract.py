@@ -25,6 +25,13 @@ API = (
 _OTHER_API = re.compile(
     r"values to unpack|cannot unpack non-iterable|reset\(\) got an unexpected keyword"
 )
+# Made once, as they are needed at every step.
+_FLAGS, _INTEGERS, _NUMBERS = (
+    (bool, np.bool_, type(None)),
+    (int, np.integer),
+    (float, int, np.floating, np.integer),
+)
+_SEQUENCES, _INFOS = (tuple, list), (dict, Mapping, type(None))
 _CALLERS = ("gymnasium.wrappers", "gymnasium.core", "rlrun.")
 
 
@@ -42,13 +49,15 @@ def explained(error: BaseException) -> BaseException:
 
 def first_obs(result: Any) -> Any:
     """From what reset returned."""
-    is_pair = isinstance(result, tuple | list) and len(result) == 2
-    if not (is_pair and isinstance(result[1], Mapping | None)):
+    is_pair = isinstance(result, _SEQUENCES) and len(result) == 2
+    if not (is_pair and isinstance(result[1], _INFOS)):
         raise Breach(f"returned {_shown(result)} from reset, as in the old Gym API. {API}")
     return result[0]
 
 
 def as_reward(reward: Any) -> float:
+    if isinstance(reward, _NUMBERS):
+        return float(reward)
     array = _numbers(reward)
     if array is None or array.size != 1:
         raise Breach(f"returned the reward {_shown(reward)}. Return one number.")
@@ -56,7 +65,7 @@ def as_reward(reward: Any) -> float:
 
 
 def as_flag(flag: Any, name: str) -> bool:
-    if isinstance(flag, bool | np.bool_ | None):
+    if isinstance(flag, _FLAGS):
         return bool(flag)
     array = _numbers(flag)
     if array is None or array.size != 1 or array.item() not in (0, 1):
@@ -107,7 +116,7 @@ def _choices_reader(space: spaces.Discrete | spaces.MultiDiscrete, name: str) ->
 
     def read(obs: Any) -> np.ndarray:
         one_hot = np.zeros(size, np.float32)
-        if isinstance(obs, int | np.integer) and int(obs) in plain:
+        if isinstance(obs, _INTEGERS) and int(obs) in plain:
             one_hot[int(obs) - plain.start] = 1
         else:
             one_hot[offsets + _whole(obs, space, name, low, high).ravel().astype(int)] = 1
@@ -155,6 +164,8 @@ def _shaped(obs: Any, space: Space, name: str) -> np.ndarray:
 
 
 def _numbers(value: Any) -> np.ndarray | None:
+    if type(value) is np.ndarray and value.dtype.kind in "biuf":
+        return value
     try:
         array = np.asarray(value.detach() if hasattr(value, "detach") else value)
         if array.dtype == object and not any(isinstance(x, str | None) for x in array.flat):

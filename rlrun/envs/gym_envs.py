@@ -5,6 +5,7 @@ state of its random generator before the last reset, and the actions since. The 
 of what the env, its wrappers and their modules hold in Python, which is laid over the replay.
 """
 
+import math
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from typing import Any
@@ -42,6 +43,9 @@ class _Copy:
     def __init__(self, grid: Envs, member: int, index: int, seed: int) -> None:
         self.member = member
         self.seed = seed
+        self.index = member * grid.reward.shape[1] + index  # in the flattened grid
+        width = 4 * action_size(grid.task.action_space)
+        self.action_bytes = slice(self.index * width, (self.index + 1) * width)
         self.obs = grid.obs[member, index].reshape(grid.task.obs_shape)
         self.next_obs = grid.next_obs[member, index].reshape(grid.task.obs_shape)
         self.rng_state: Any = None  # None in the seeded first episode
@@ -69,11 +73,11 @@ class GymEnvs(Envs):
         ]
         self._origins: dict[int, Origin] = {}  # by member
         self._read = contract.obs_reader(space := task.observation_space)
-        # An array like this needs no closer look.
-        self._usual = (space.dtype, space.shape if isinstance(space, gym.spaces.Box) else None)
+        # An array like this needs no closer look. By its name, a dtype is NumPy's one instance.
+        is_box = isinstance(space, gym.spaces.Box)
+        self._usual = (np.dtype(str(space.dtype)), space.shape) if is_box else (None, None)
         self._decode = action_decoder(task.action_space)
-        self._action_bytes = 4 * action_size(task.action_space)
-        self._max_replay_bytes = MAX_REPLAY_STEPS * self._action_bytes
+        self._max_replay_bytes = MAX_REPLAY_STEPS * 4 * action_size(task.action_space)
         outcomes = (self.reward, self.raw_reward, self.terminated, self.truncated)
         self._outcomes: list[Any] = [array.reshape(-1).data for array in outcomes]
 
@@ -119,37 +123,38 @@ class GymEnvs(Envs):
             copy.preparation = Preparation(copy.env)
 
     def step(self, action: np.ndarray, active: np.ndarray) -> None:
-        if np.count_nonzero(np.isfinite(action)) < action.size:
+        if not math.isfinite(sum(action.ravel().tolist())):  # quicker than NumPy, on so few
             self._fail_non_finite(action, active)
             action = np.nan_to_num(action, posinf=0, neginf=0)
         # This loop is the hot path of every env without a kernel, hence the local names.
-        width, limit, (dtype, shape) = self._action_bytes, self._max_replay_bytes, self._usual
+        limit, (dtype, shape), ndarray = self._max_replay_bytes, self._usual, np.ndarray
         rewards, raw_rewards, all_terminated, all_truncated = self._outcomes
-        decoded, raw, stepping = self._decode(action), action.tobytes(), active.tobytes()
-        failed, ndarray = -1, np.ndarray
-        for index, copy in enumerate(self._copies):
-            if not stepping[index] or copy.member == failed:
+        raw, failed = action.tobytes(), -1
+        for copy, decoded, stepping in zip(self._copies, self._decode(action), active.tobytes()):  # noqa: B905
+            if not stepping or copy.member == failed:
                 continue
             try:
-                obs, reward, terminated, truncated, _ = copy.env.step(decoded[index])
+                obs, reward, terminated, truncated, _ = copy.env.step(decoded)
                 if type(obs) is not ndarray or obs.dtype is not dtype or obs.shape != shape:
                     obs = self._read(obs)
-                if not isinstance(reward, float):
+                if type(reward) is not float:
                     reward = contract.as_reward(reward)
+                index = copy.index
+                copy.next_obs[...] = obs
+                rewards[index] = reward
+                if copy.tap:
+                    raw_rewards[index] = copy.tap.take(reward)
                 if terminated is not False or truncated is not False:
                     terminated = contract.as_flag(terminated, "terminated")
                     truncated = contract.as_flag(truncated, "truncated")
-                copy.next_obs[...] = obs
-                rewards[index] = reward
-                all_terminated[index], all_truncated[index] = terminated, truncated
-                if copy.tap:
-                    raw_rewards[index] = copy.tap.take(reward)
+                all_terminated[index] = terminated
+                all_truncated[index] = truncated
                 if terminated or truncated:
                     self._begin_episode(copy)
                 else:
                     copy.obs[...] = obs
                     if len(copy.actions) < limit:
-                        copy.actions += raw[index * width : (index + 1) * width]
+                        copy.actions += raw[copy.action_bytes]
             except FAILURES as error:
                 failed = copy.member
                 self._fail(failed, contract.explained(error), active)
@@ -167,6 +172,8 @@ class GymEnvs(Envs):
 
     def _roots(self, member: int) -> dict[str, Root]:
         roots: dict[str, Root] = {}
+        if self.task.is_stock and not self.task.is_wrapped:  # a replay brings back all of it
+            return roots
         for index, copy in enumerate(self._own(member)):
             roots |= layer_roots(copy.env, f"[{index}]" * bool(index))
         return roots if self.task.is_stock else roots | shared_roots(makers(self._settings))
@@ -253,7 +260,7 @@ class GymEnvs(Envs):
 
 
 def _is_numpy(generator: Any) -> bool:
-    return isinstance(generator, np.random.Generator | np.random.RandomState)
+    return isinstance(generator, (np.random.Generator, np.random.RandomState))
 
 
 def _is_replayable(env: gym.Env) -> bool:

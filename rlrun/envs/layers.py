@@ -32,7 +32,9 @@ def is_wrapped(env: gym.Env) -> bool:
 def _nested_layers(env: gym.Env, found: list[gym.Env]) -> list[gym.Env]:
     """Innermost first, with those of any env that it holds without being a wrapper."""
     found += reversed(list(layers(env)))
-    for held in attributes(env.unwrapped).values():
+    core = env.unwrapped
+    # Looking into an object slows Python's access to its attributes, so Gymnasium's are spared.
+    for held in () if is_stock(type(core).__module__) else attributes(core).values():
         if isinstance(held, gym.Env) and not any(held.unwrapped is each for each in found):
             _nested_layers(held, found)
     return found
