@@ -16,7 +16,7 @@ from pathlib import Path
 from statistics import fmean, median
 
 from rlrun.analysis.statistics import interquartile_mean
-from rlrun.cli.tune.command import COUNTS
+from rlrun.cli.tune import COUNTS
 from rlrun.records.summary import Summary
 
 RESULTS = Path(__file__).with_suffix(".json")

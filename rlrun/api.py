@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rlrun.errors import Refusal
-from rlrun.processes import STOP_SIGNALS
 from rlrun.records.summary import Summary
+from rlrun.system.processes import STOP_SIGNALS
 
 if TYPE_CHECKING:
     from rlrun.policies.policy import Policy
@@ -61,9 +61,9 @@ def train_sweep(*overrides: str, config_dir: Folder | None = None) -> Sweep:
 
 def load_policy(run: Folder, best: bool = False) -> "Policy":
     """A run's final or best policy: `policy(obs)` is an action that `env.step` takes."""
-    from rlrun.cli.environment import variables_set
-    from rlrun.cli.saved import open_run
-    from rlrun.cli.stored import read_variables
+    from rlrun.config.environment import variables_set
+    from rlrun.config.saved import open_run
+    from rlrun.config.stored import read_variables
     from rlrun.policies.policy import Policy
 
     folder = Path(run).expanduser()

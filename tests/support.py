@@ -9,9 +9,9 @@ from functools import cache
 from gymnasium.spaces import Discrete
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
-from rlrun.cli.composer import Composer, hydra_errors_as_refusals
-from rlrun.cli.overrides import parse
-from rlrun.cli.planning import plan_jobs
+from rlrun.config.composer import Composer, hydra_errors_as_refusals
+from rlrun.config.overrides import parse
+from rlrun.launch.planning import plan_jobs
 from rlrun.registry import TRAINERS
 from rlrun.settings import Job
 from rlrun.training.chunk import Chunk
@@ -38,7 +38,7 @@ def _resolver(config_dir):
 
 
 def plan(*overrides, config_dir=None):
-    """The checked `.settings` and `.task` of `rlrun OVERRIDES`. A key's last value counts."""
+    """The checked `.settings` and `.spec` of `rlrun OVERRIDES`. A key's last value counts."""
     last = {override.partition("=")[0]: override for override in overrides}
     with hydra_errors_as_refusals():
         return plan_jobs(_resolver(config_dir), [list(map(parse, last.values()))])[0]
@@ -83,7 +83,7 @@ def chunk_of(plans, folders=None):
         Job(each.settings, each.resolved.config, folder)
         for each, folder in zip(plans, folders or [None] * len(plans), strict=True)
     )
-    return Chunk(jobs, plans[0].task, len(jobs), plans[0].settings.engine)
+    return Chunk(jobs, plans[0].spec, len(jobs), plans[0].settings.engine)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import pytest
 import torch
 from support import plan, started
 
-from rlrun.cli.files import CONF
+from rlrun.config.files import CONF
 from rlrun.envs.corridor import CELLS, EXIT, exact_values
 from rlrun.records.summary import Summary
 
@@ -46,7 +46,7 @@ def test_neither_a_preset_nor_the_step_budget_changes_a_recipe(name):
     job = plan(f"experiment={name}")
     assert job.resolved.stack.choices.get("preset") is None
     if job.settings.max_episodes:
-        assert job.settings.total_steps >= job.settings.max_episodes * job.task.max_episode_steps
+        assert job.settings.total_steps >= job.settings.max_episodes * job.spec.max_episode_steps
 
 
 def corridor(*overrides):

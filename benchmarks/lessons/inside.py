@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from rlrun.cli.composer import Composer
-from rlrun.cli.overrides import expand, parse
-from rlrun.cli.planning import plan_jobs
+from rlrun.config.composer import Composer
+from rlrun.config.overrides import expand, parse
+from rlrun.launch.planning import plan_jobs
 from rlrun.settings import Job
 from rlrun.training.chunk import Chunk
 from rlrun.training.routines import Routine
@@ -20,7 +20,7 @@ def started(overrides: str) -> Iterator[Routine]:
     composer = Composer(typed)
     plans = plan_jobs(composer.resolver, expand(typed, composer))
     jobs = tuple(Job(plan.settings, plan.resolved.config, Path()) for plan in plans)
-    routine, _ = start_routine(Chunk(jobs, plans[0].task, len(jobs), "eager"), print)
+    routine, _ = start_routine(Chunk(jobs, plans[0].spec, len(jobs), "eager"), print)
     with closing(routine):
         yield routine
 

@@ -8,7 +8,7 @@ from intervals import mean, mean_interval
 from lab import LONG_SEEDS, Lab, Run
 from page import learning_curves, picture, table
 
-from rlrun.cli.files import CONF
+from rlrun.config.files import CONF
 
 RECIPE = "experiment=lander_randomized"
 # Spelt out, so that tuning A2C's preset does not change the study.

@@ -13,7 +13,7 @@ LENGTHS = [round(10 ** (3 + n / 25)) for n in range(126)]  # from a thousand ste
 
 def choice() -> int:
     """Print the index of the first length at which `engine=auto` compiles, and train nothing."""
-    from rlrun.sweep.grouping import make_chunks
+    from rlrun.launch.grouping import make_chunks
 
     def search(jobs, *others, **named):
         def compiles(steps: int) -> bool:
@@ -23,7 +23,7 @@ def choice() -> int:
         print(json.dumps(bisect_left(LENGTHS, True, key=compiles)))
         sys.exit()
 
-    with patch("rlrun.cli.launch.make_chunks", search):
+    with patch("rlrun.launch.launcher.make_chunks", search):
         return main()
 
 

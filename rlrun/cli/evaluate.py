@@ -10,11 +10,11 @@ from typing import Annotated, Any, TypeVar
 
 from omegaconf import OmegaConf
 
-from rlrun.cli import schema
-from rlrun.cli.composer import hydra_errors_as_refusals
-from rlrun.cli.overrides import comma_hint, parse
-from rlrun.cli.saved import open_run
 from rlrun.cli.terminal import say
+from rlrun.config import schema
+from rlrun.config.composer import hydra_errors_as_refusals
+from rlrun.config.overrides import comma_hint, parse
+from rlrun.config.saved import open_run
 from rlrun.errors import Refusal
 from rlrun.records.summary import SUMMARY_FILE, Summary
 from rlrun.settings import Range, Whole
@@ -113,7 +113,7 @@ def _evaluate(flags: argparse.Namespace) -> dict[str, Any]:
         "env": env.id,
         "kwargs": {name: v for name, v in env.kwargs.items() if name not in env.randomize},
         "randomize": env.randomize,
-        LIMIT: policy.task.max_episode_steps or run.settings.eval.max_episode_steps,
+        LIMIT: policy.spec.max_episode_steps or run.settings.eval.max_episode_steps,
         "seed": seed,
         "episodes": len(returns),
         "mean": float(returns.mean()),

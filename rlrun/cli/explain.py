@@ -5,10 +5,10 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from rlrun.cli import schema
 from rlrun.cli.evaluate import origin, playing, policy_parser
-from rlrun.cli.saved import open_run
 from rlrun.cli.terminal import say
+from rlrun.config import schema
+from rlrun.config.saved import open_run
 from rlrun.errors import Refusal
 from rlrun.output import drafting, own_text
 from rlrun.records.summary import Summary

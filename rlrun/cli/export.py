@@ -5,8 +5,8 @@ from pathlib import Path
 from gymnasium import Space
 
 from rlrun.cli.evaluate import origin, policy_parser
-from rlrun.cli.saved import open_run
 from rlrun.cli.terminal import say
+from rlrun.config.saved import open_run
 from rlrun.output import require_extra
 
 
@@ -25,9 +25,9 @@ def main(arguments: list[str]) -> int:
     difference = onnx_file.export(policy, flags.out)
     say(f"policy  {run.settings.algo.name}, {which}, from step {policy.step:,}")
     say(f"file    {flags.out}")
-    for name, space in batched.leaves(policy.task.observation_space):
+    for name, space in batched.leaves(policy.spec.observation_space):
         say(f"input   {_signature(name, space)}")
-    say(f"output  {_signature(onnx_file.OUTPUT, policy.task.action_space)}")
+    say(f"output  {_signature(onnx_file.OUTPUT, policy.spec.action_space)}")
     say(
         "check   onnxruntime differs from the policy by at most"
         f" {difference:.1g} on {onnx_file.SAMPLES} random observations"

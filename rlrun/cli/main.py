@@ -9,7 +9,7 @@ from importlib import import_module
 from pathlib import Path
 
 from rlrun.errors import Refusal, did_you_mean
-from rlrun.stdio import forgive_output
+from rlrun.system.stdio import forgive_output
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
@@ -18,7 +18,7 @@ COMMANDS = {
     "resume": ("rlrun.cli.resume", "go on with a stopped run or sweep; total_steps=N extends it"),
     "report": ("rlrun.cli.report", "compare runs and sweeps on one HTML page, with SVG figures"),
     "explain": ("rlrun.cli.explain", "step through a run's episodes on one HTML page"),
-    "tune": ("rlrun.cli.tune.command", "search for good settings, and write them as an experiment"),
+    "tune": ("rlrun.cli.tune", "search for good settings, and write them as an experiment"),
     "eval": ("rlrun.cli.evaluate", "score a run's policy, also with other env.kwargs; film it"),
     "export": ("rlrun.cli.export", "write a run's policy as an ONNX file"),
     "list": ("rlrun.cli.listing", "show the algos, envs, networks, optimizers and experiments"),

@@ -40,8 +40,8 @@ def main(arguments: list[str]) -> int:
     if out.suffix.lower() not in (".html", ".htm"):
         raise Refusal(f"--out {out}: the report is a web page. Give a name that ends in .html.")
 
+    from rlrun.analysis.gathering import gather
     from rlrun.analysis.report import build
-    from rlrun.cli.gathering import gather
 
     configurations, notes = gather(roots)
     if not configurations:

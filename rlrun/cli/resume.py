@@ -10,29 +10,31 @@ from pathlib import Path
 from hydra.core.override_parser.types import Override
 
 from rlrun.analysis.diagnosis.rules import diagnosed
-from rlrun.cli import closing, overrides, slurm
-from rlrun.cli.folders import SWEEP_FILE
-from rlrun.cli.launch import Training
-from rlrun.cli.planning import refuse_missing_gpu
+from rlrun.cli import summaries as closing
+from rlrun.cli import tune
 from rlrun.cli.progress import Display
-from rlrun.cli.saved import CHANGEABLE, LIMITS, SavedRun, add_changes, open_run, read_changes
-from rlrun.cli.schema import Flat
 from rlrun.cli.terminal import say
-from rlrun.cli.tune import command as tune
-from rlrun.envs.interface import Task
+from rlrun.config import overrides
+from rlrun.config.folders import SWEEP_FILE
+from rlrun.config.saved import CHANGEABLE, LIMITS, SavedRun, add_changes, open_run, read_changes
+from rlrun.config.schema import Flat
+from rlrun.envs.interface import EnvSpec
 from rlrun.errors import Refusal, did_you_mean
+from rlrun.launch.grouping import make_chunks, regroup
+from rlrun.launch.launcher import Training
+from rlrun.launch.planning import refuse_missing_gpu
+from rlrun.launch.slurm import request as slurm
+from rlrun.launch.slurm.settings import SlurmSettings
+from rlrun.launch.slurm.submission import Submission
+from rlrun.launch.slurm.watch import Watch
+from rlrun.launch.workers import Stop
 from rlrun.records.checkpoint import LATEST, Checkpoint
 from rlrun.records.lock import locked
 from rlrun.records.summary import Summary
 from rlrun.records.sweep import STUDY_FILE, SWEEP_INDEX_FILE, SweepIndex
-from rlrun.sweep.grouping import make_chunks, regroup
-from rlrun.sweep.slurm.settings import SlurmSettings
-from rlrun.sweep.slurm.submission import Submission
-from rlrun.sweep.slurm.watch import Watch
-from rlrun.sweep.workers import Stop
 from rlrun.training.check import check
 from rlrun.training.checkpoints import refuse_misfit
-from rlrun.training.copies import tried_tasks
+from rlrun.training.copies import tried_envs
 from rlrun.training.engines import refuse_missing_compiler
 from rlrun.wording import counted
 
@@ -113,25 +115,25 @@ def _resume(
     if "total_steps" in changes:
         _refuse_going_back(runs, summaries)
     with slurm.memory_of(cluster):
-        tasks = _checked_tasks(runs)
-    for run, task in zip(runs, tasks, strict=True):
+        specs = _checked_specs(runs)
+    for run, spec in zip(runs, specs, strict=True):
         if run.folder in saved:
-            refuse_misfit(saved[run.folder], run.settings, task)
+            refuse_misfit(saved[run.folder], run.settings, spec)
     if not cluster:
         due = {run.folder for run in pending}
         kinds = {
             r.settings.structure(): (r, t)
-            for r, t in zip(runs, tasks, strict=True)
+            for r, t in zip(runs, specs, strict=True)
             if r.folder in due
         }
-        for run, task in kinds.values():
-            refuse_missing_compiler(run.settings, task)
+        for run, spec in kinds.values():
+            refuse_missing_compiler(run.settings, spec)
     refuse_missing_gpu([run.settings for run in pending], cluster)
     if cluster and pending:
         slurm.accepted(cluster)
     jobs = {run.folder: run.job() for run in runs}
     host = cluster.host if cluster else None
-    chunks = make_chunks(list(jobs.values()), tasks, fused, host) if pending else []
+    chunks = make_chunks(list(jobs.values()), specs, fused, host) if pending else []
     chunks = regroup(chunks, {run.folder for run in pending}, saved, host)
     if changes:
         try:
@@ -181,14 +183,14 @@ def _refuse_going_back(runs: Sequence[SavedRun], summaries: dict[Path, Summary])
             )
 
 
-def _checked_tasks(runs: Sequence[SavedRun]) -> list[Task]:
+def _checked_specs(runs: Sequence[SavedRun]) -> list[EnvSpec]:
     settings = [run.settings for run in runs]
-    tasks = tried_tasks(settings)
-    for each, task in {
-        s.structure(): (s, t) for s, t in zip(settings, tasks, strict=True)
+    specs = tried_envs(settings)
+    for each, spec in {
+        s.structure(): (s, t) for s, t in zip(settings, specs, strict=True)
     }.values():
-        check(each, task)
-    return tasks
+        check(each, spec)
+    return specs
 
 
 def _announce(

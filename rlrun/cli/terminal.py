@@ -5,7 +5,7 @@ import sys
 from rich.console import Console
 from rich.table import Table
 
-from rlrun.stdio import discard
+from rlrun.system.stdio import discard
 
 
 class _Console(Console):

@@ -15,19 +15,21 @@ from hydra.core.plugins import Plugins
 from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from rlrun.cli import closing, folders, overrides, slurm
-from rlrun.cli.composer import Composer, hydra_errors_as_refusals
-from rlrun.cli.environment import variables_set
-from rlrun.cli.hydra_node import JOB_NUMBER, differing_keys, plain_node
-from rlrun.cli.interpolation import escaped, in_folder
-from rlrun.cli.limits import InterpolationBudget
-from rlrun.cli.overrides import line_of, parse, quoted
-from rlrun.cli.planning import Plan, plan_jobs, refuse_unfit_machine
-from rlrun.cli.resolver import Resolved
+from rlrun.cli import summaries as closing
 from rlrun.cli.terminal import say
+from rlrun.config import folders, overrides
+from rlrun.config.composer import Composer, hydra_errors_as_refusals
+from rlrun.config.environment import variables_set
+from rlrun.config.hydra_node import JOB_NUMBER, differing_keys, plain_node
+from rlrun.config.interpolation import escaped, in_folder
+from rlrun.config.limits import InterpolationBudget
+from rlrun.config.overrides import line_of, parse, quoted
+from rlrun.config.resolver import Resolved
 from rlrun.errors import Refusal, did_you_mean
+from rlrun.launch.planning import Plan, plan_jobs, refuse_unfit_machine
+from rlrun.launch.slurm import request as slurm
+from rlrun.launch.slurm.settings import SlurmSettings
 from rlrun.records.summary import Summary
-from rlrun.sweep.slurm.settings import SlurmSettings
 from rlrun.wording import counted
 
 # Hydra's settings that rlrun does not follow, with the values that they may keep.
@@ -134,9 +136,9 @@ def _run(composer: Composer, hydra_config: DictConfig, typed: Sequence[Override]
 def _train_run(hydra_config: DictConfig, plan: Plan, cluster: SlurmSettings | None) -> Launched:
     refuse_unfit_machine([plan], cluster)
 
-    from rlrun.cli.launch import Training
+    from rlrun.launch.launcher import Training
+    from rlrun.launch.workers import Stop
     from rlrun.records.lock import locked
-    from rlrun.sweep.workers import Stop
 
     hydra_config.hydra.mode = RunMode.RUN
     stop = Stop.on_signals()
@@ -170,9 +172,9 @@ def _sweep(
     with variables_set(variables):
         refuse_unfit_machine(plans, cluster, fused)
 
-    from rlrun.cli.launch import Training
+    from rlrun.launch.launcher import Training
+    from rlrun.launch.workers import Stop
     from rlrun.records.lock import locked
-    from rlrun.sweep.workers import Stop
 
     command = _single_run_command(composer, plans, typed, flags)
     hydra_config.hydra.mode = RunMode.MULTIRUN

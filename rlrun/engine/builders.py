@@ -22,7 +22,7 @@ from rlrun.engine.comparison import Trials, mismatch
 from rlrun.engine.compiler import find_compiler
 from rlrun.engine.keys import any_build
 from rlrun.engine.tape import Tape
-from rlrun.processes import available_cores
+from rlrun.system.processes import available_cores
 
 POLL_SECONDS = 0.05
 BULKY_BYTES = 2**22

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import platformdirs
 from filelock import BaseFileLock
 
-from rlrun.filelocks import file_lock
+from rlrun.system.filelocks import file_lock
 
 LIMIT_BYTES = 2**30
 LIBRARY = "graph.so"

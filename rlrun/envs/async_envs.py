@@ -18,10 +18,10 @@ from typing import Any
 import numpy as np
 
 from rlrun.envs.gym_envs import GymEnvs
-from rlrun.envs.interface import Envs, Position, Restored, Task
+from rlrun.envs.interface import Envs, EnvSpec, Position, Restored
 from rlrun.envs.positions import LOST, join_positions, split_position
-from rlrun.processes import CONTEXT, exit_with_parent, leave_signals_to_parent
 from rlrun.settings import EnvSettings
+from rlrun.system.processes import CONTEXT, exit_with_parent, leave_signals_to_parent
 
 _CLOSE_SECONDS = 5.0  # the time that simulators get to close before they are killed
 
@@ -32,11 +32,11 @@ def _outputs(envs: Envs) -> list[np.ndarray]:
     return [envs.obs, envs.next_obs, envs.reward, envs.raw_reward, envs.terminated, envs.truncated]
 
 
-def _serve(pipe: Connection, settings: EnvSettings, task: Task, seed: int) -> None:
+def _serve(pipe: Connection, settings: EnvSettings, spec: EnvSpec, seed: int) -> None:
     """Answer each (method, arguments) with (result, outputs, error), until told to exit."""
     leave_signals_to_parent()
     exit_with_parent()
-    envs = GymEnvs(settings, task, [[seed]])
+    envs = GymEnvs(settings, spec, [[seed]])
     with suppress(EOFError, ConnectionError):
         while (request := pipe.recv())[0] != "exit":
             method, arguments = request
@@ -66,9 +66,9 @@ def _portable(error: BaseException) -> BaseException:
 class _Worker:
     """The parent's end of one copy's process."""
 
-    def __init__(self, settings: EnvSettings, task: Task, seed: int) -> None:
+    def __init__(self, settings: EnvSettings, spec: EnvSpec, seed: int) -> None:
         self.pipe, far_end = CONTEXT.Pipe()
-        self.process = CONTEXT.Process(target=_serve, args=(far_end, settings, task, seed))
+        self.process = CONTEXT.Process(target=_serve, args=(far_end, settings, spec, seed))
         self.process.start()
         far_end.close()
         self.is_busy = False  # it has yet to answer
@@ -100,8 +100,10 @@ def _stop(workers: Mapping[_Slot, _Worker]) -> None:
 
 
 class AsyncEnvs(Envs):
-    def __init__(self, settings: EnvSettings, task: Task, seeds: Sequence[Sequence[int]]) -> None:
-        super().__init__(task, len(seeds), len(seeds[0]))
+    def __init__(
+        self, settings: EnvSettings, spec: EnvSpec, seeds: Sequence[Sequence[int]]
+    ) -> None:
+        super().__init__(spec, len(seeds), len(seeds[0]))
         self._settings, self._seeds = settings, seeds
         self._views = {
             (member, index): [a[member, index : index + 1].data.cast("B") for a in _outputs(self)]
@@ -115,7 +117,7 @@ class AsyncEnvs(Envs):
         self._stop = Finalize(self, _stop, (self._workers,), exitpriority=0)
         for member, index in self._views:
             seed = self._seeds[member][index]
-            self._workers[member, index] = _Worker(self._settings, self.task, seed)
+            self._workers[member, index] = _Worker(self._settings, self.spec, seed)
 
     def _call(self, method: str, arguments: Mapping[_Slot, tuple[Any, ...]]) -> list[Any]:
         """Run a method in several processes at once. Those that fail give their exception."""

@@ -14,7 +14,7 @@ import gymnasium as gym
 import numpy as np
 
 from rlrun.envs import contract
-from rlrun.envs.interface import Envs, Position, Restored, Task
+from rlrun.envs.interface import Envs, EnvSpec, Position, Restored
 from rlrun.envs.layers import Preparation, Tap, layer_roots, prepare_as_trained
 from rlrun.envs.positions import join_positions, pack_rng, split_position, unpack_rng
 from rlrun.envs.single import make_env, makers
@@ -44,10 +44,10 @@ class _Copy:
         self.member = member
         self.seed = seed
         self.index = member * grid.reward.shape[1] + index  # in the flattened grid
-        width = 4 * action_size(grid.task.action_space)
+        width = 4 * action_size(grid.spec.action_space)
         self.action_bytes = slice(self.index * width, (self.index + 1) * width)
-        self.obs = grid.obs[member, index].reshape(grid.task.obs_shape)
-        self.next_obs = grid.next_obs[member, index].reshape(grid.task.obs_shape)
+        self.obs = grid.obs[member, index].reshape(grid.spec.obs_shape)
+        self.next_obs = grid.next_obs[member, index].reshape(grid.spec.obs_shape)
         self.rng_state: Any = None  # None in the seeded first episode
         self.actions = bytearray()  # float32
 
@@ -60,11 +60,11 @@ class GymEnvs(Envs):
     def __init__(
         self,
         settings: EnvSettings,
-        task: Task,
+        spec: EnvSpec,
         seeds: Sequence[Sequence[int]],
         preparations: Sequence[Position] = (),
     ) -> None:
-        super().__init__(task, len(seeds), len(seeds[0]))
+        super().__init__(spec, len(seeds), len(seeds[0]))
         self._settings, self._preparations = settings, preparations
         self._copies = [
             _Copy(self, member, index, int(seed))
@@ -72,18 +72,18 @@ class GymEnvs(Envs):
             for index, seed in enumerate(row)
         ]
         self._origins: dict[int, Origin] = {}  # by member
-        self._read = contract.obs_reader(space := task.observation_space)
+        self._read = contract.obs_reader(space := spec.observation_space)
         # An array like this needs no closer look. By its name, a dtype is NumPy's one instance.
         is_box = isinstance(space, gym.spaces.Box)
         self._usual = (np.dtype(str(space.dtype)), space.shape) if is_box else (None, None)
-        self._decode = action_decoder(task.action_space)
-        self._max_replay_bytes = MAX_REPLAY_STEPS * 4 * action_size(task.action_space)
+        self._decode = action_decoder(spec.action_space)
+        self._max_replay_bytes = MAX_REPLAY_STEPS * 4 * action_size(spec.action_space)
         outcomes = (self.reward, self.raw_reward, self.terminated, self.truncated)
         self._outcomes: list[Any] = [array.reshape(-1).data for array in outcomes]
 
     def reset(self) -> None:
         self.errors.clear()
-        if not self.task.is_stock:
+        if not self.spec.is_stock:
             # Not the seed itself, with which the run draws its first weights and its noise.
             seed_globals(self._copies[0].seed + 2**31)
         for copy in self._copies:
@@ -113,8 +113,8 @@ class GymEnvs(Envs):
 
     def _make(self, copy: _Copy) -> None:
         copy.env = make_env(self._settings, copy.seed)
-        copy.tap = Tap(copy.env) if self.task.is_wrapped else None
-        if not self.task.is_stock:  # a class's spaces may have drawn numbers before
+        copy.tap = Tap(copy.env) if self.spec.is_wrapped else None
+        if not self.spec.is_stock:  # a class's spaces may have drawn numbers before
             for space in (copy.env.action_space, copy.env.observation_space):
                 space.seed()
         if self._preparations:
@@ -172,11 +172,11 @@ class GymEnvs(Envs):
 
     def _roots(self, member: int) -> dict[str, Root]:
         roots: dict[str, Root] = {}
-        if self.task.is_stock and not self.task.is_wrapped:  # a replay brings back all of it
+        if self.spec.is_stock and not self.spec.is_wrapped:  # a replay brings back all of it
             return roots
         for index, copy in enumerate(self._own(member)):
             roots |= layer_roots(copy.env, f"[{index}]" * bool(index))
-        return roots if self.task.is_stock else roots | shared_roots(makers(self._settings))
+        return roots if self.spec.is_stock else roots | shared_roots(makers(self._settings))
 
     def snapshot(self, member: int) -> Snapshot:
         return capture(self._roots(member), self._origins[member])
@@ -207,7 +207,7 @@ class GymEnvs(Envs):
             back = [self._replay(*pair) for pair in zip(copies, positions, strict=True)]
             has_snapshot = "tree" in positions[0]
             unshown = self.put_back(member, positions[0]) if has_snapshot else []
-            is_whole = has_snapshot and self.task.self_contained
+            is_whole = has_snapshot and self.spec.self_contained
             back = [
                 (came or is_whole) and position["obs"].size > 0
                 for came, position in zip(back, positions, strict=True)

@@ -11,8 +11,8 @@ Position = dict[str, np.ndarray]  # where one member's copies stand, as plain nu
 
 
 @dataclass(frozen=True)
-class Task:
-    """An env as its settings define it, wrappers included."""
+class EnvSpec:
+    """An env's spaces and traits, as its settings define it, wrappers included."""
 
     id: str
     observation_space: gym.Space
@@ -52,14 +52,14 @@ class Envs(ABC):
     The arrays are allocated once and overwritten in place. Observations are flat.
     """
 
-    def __init__(self, task: Task, members: int, num_envs: int) -> None:
+    def __init__(self, spec: EnvSpec, members: int, num_envs: int) -> None:
         grid = (members, num_envs)
-        self.task = task
-        self.obs = np.zeros((*grid, task.obs_size), task.obs_dtype)  # to act on next
+        self.spec = spec
+        self.obs = np.zeros((*grid, spec.obs_size), spec.obs_dtype)  # to act on next
         self.next_obs = np.zeros_like(self.obs)  # where the last step led, before any reset
         self.reward = np.zeros(grid, np.float64)  # to learn from
         # The unwrapped env's, to be judged by.
-        self.raw_reward = np.zeros_like(self.reward) if task.is_wrapped else self.reward
+        self.raw_reward = np.zeros_like(self.reward) if spec.is_wrapped else self.reward
         self.terminated = np.zeros(grid, bool)
         self.truncated = np.zeros(grid, bool)
         self.errors: dict[int, BaseException] = {}  # by member

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rlrun.envs.interface import Envs, Position, Restored, Task
-from rlrun.envs.lookup import find_spec
+from rlrun.envs.interface import Envs, EnvSpec, Position, Restored
+from rlrun.envs.lookup import find_registration
 from rlrun.settings import EnvSettings
 
 _BLOCK = 128  # start states drawn at a time
@@ -52,29 +52,34 @@ _KERNELS = {
 
 def find_kernel(settings: EnvSettings) -> Kernel | None:
     """The kernel for these settings, if they ask for one of Gymnasium's tasks unchanged."""
-    spec = find_spec(settings.id)
+    registration = find_registration(settings.id)
     changes = settings.kwargs, settings.randomize, settings.wrappers
-    if settings.backend != "auto" or any(changes) or spec.kwargs or spec.additional_wrappers:
+    if (
+        settings.backend != "auto"
+        or any(changes)
+        or registration.kwargs
+        or registration.additional_wrappers
+    ):
         return None
-    return _KERNELS.get(str(spec.entry_point))
+    return _KERNELS.get(str(registration.entry_point))
 
 
 class KernelEnvs(Envs):
-    def __init__(self, kernel: Kernel, task: Task, seeds: Sequence[Sequence[int]]) -> None:
+    def __init__(self, kernel: Kernel, spec: EnvSpec, seeds: Sequence[Sequence[int]]) -> None:
         from rlrun.envs import kernels  # importing numba takes a while, so only on demand
 
-        super().__init__(task, len(seeds), len(seeds[0]))
+        super().__init__(spec, len(seeds), len(seeds[0]))
         grid = self.reward.shape
         self._kernel = kernel
         self._seeds = seeds
         self._states = np.zeros((*grid, kernel.size))
         self._counters = np.zeros((*grid, 2), np.int64)
         self._episodes = self._counters[..., kernels.EPISODES]  # begun so far
-        self._starts = np.zeros((*grid, _BLOCK, kernel.size + task.obs_size))
+        self._starts = np.zeros((*grid, _BLOCK, kernel.size + spec.obs_size))
         self._blocks = np.full(grid, -1)  # which block of its stream each copy holds
         self._step = kernels.grid_stepper(kernel.function, kernel.size, kernel.angles)
         self._arrays = (
-            *(self._states, self._counters, self._starts, task.max_episode_steps or -1),
+            *(self._states, self._counters, self._starts, spec.max_episode_steps or -1),
             *(self.obs, self.next_obs, self.reward, self.terminated, self.truncated),
         )
         # Compile now, so that it does not count as training time.

@@ -143,14 +143,14 @@ def mountain_car_continuous(state: np.ndarray, action: float) -> tuple[float, bo
 
 
 @cache
-def grid_stepper(task: str, size: int, angles: int) -> Any:
+def grid_stepper(spec: str, size: int, angles: int) -> Any:
     """Compile, or load from disk, the step of a whole grid for the named function above.
 
     The state has `size` variables; the first `angles` of them are observed as cosine and sine.
     A row of `starts` is a state and then its observation. The step returns True if the caller has
     work to do: a copy has taken the last of its `starts`, or was skipped for a non-finite action.
     """
-    advance = globals()[task]
+    advance = globals()[spec]
 
     def step(
         action: np.ndarray,
@@ -197,5 +197,5 @@ def grid_stepper(task: str, size: int, angles: int) -> Any:
         return needs_caller
 
     # The name picks the cache file. Processes that compile different tasks must not share one.
-    step.__qualname__ = f"step_{task}"
+    step.__qualname__ = f"step_{spec}"
     return njit(step, cache=True, error_model="numpy")

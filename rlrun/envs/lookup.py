@@ -4,13 +4,14 @@ import sys
 from pathlib import Path
 
 import gymnasium as gym
-from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
+from gymnasium.envs.registration import EnvSpec as Registration
+from gymnasium.envs.registration import find_highest_version, get_env_id, parse_env_id
 
 from rlrun.errors import Refusal, did_you_mean
 from rlrun.usercode.modules import load, package_of
 
 
-def find_spec(env_id: str) -> EnvSpec:
+def find_registration(env_id: str) -> Registration:
     """Look up `Name-v1`, `module:Name-v1`, or `Name` for its newest version."""
     module, _, name = env_id.rpartition(":")
     if module:

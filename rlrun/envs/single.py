@@ -11,9 +11,9 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.envs.registration import EnvSpec
+from gymnasium.envs.registration import EnvSpec as Registration
 
-from rlrun.envs.lookup import describe, find_spec, newest_id
+from rlrun.envs.lookup import describe, find_registration, newest_id
 from rlrun.errors import Refusal, did_you_mean
 from rlrun.settings import EnvSettings
 from rlrun.usercode.modules import is_stock, load
@@ -36,21 +36,21 @@ def make_env(settings: EnvSettings, seed: int, render_mode: str | None = None) -
 
 def build_env(settings: EnvSettings, extra_kwargs: Mapping[str, Any]) -> gym.Env:
     """One copy, with `extra_kwargs` laid over the settings' own."""
-    spec = find_spec(settings.id)
+    registration = find_registration(settings.id)
     # The checker and the order guard cost time on every step; the limit belongs inside wrappers.
     lean = replace(
-        spec,
+        registration,
         disable_env_checker=True,
         order_enforce=False,
-        max_episode_steps=settings.max_episode_steps or spec.max_episode_steps,
+        max_episode_steps=settings.max_episode_steps or registration.max_episode_steps,
     )
     kwargs = deepcopy({**settings.kwargs, **extra_kwargs})
     try:
-        _creator(spec)  # imports the simulator, which may warn as soon as it builds a model
+        _creator(registration)  # imports the simulator, which may warn as soon as it builds a model
         _quieten_mujoco()
         env = gym.make(lean, **kwargs)
     except (Exception, SystemExit) as error:
-        raise Refusal(_why_not_made(settings, spec, kwargs, error)) from error
+        raise Refusal(_why_not_made(settings, registration, kwargs, error)) from error
     try:
         for wrapper in settings.wrappers:
             env = _wrap(env, wrapper)
@@ -73,68 +73,71 @@ def refuse_text_for_switches(settings: EnvSettings) -> None:
 
 def is_stock_env(settings: EnvSettings) -> bool:
     """Whether Gymnasium's and rlrun's own code is all that it runs."""
-    spec = find_spec(settings.id)
-    entries = [spec.entry_point, *_wrapper_names(settings, spec)]
+    registration = find_registration(settings.id)
+    entries = [registration.entry_point, *_wrapper_names(settings, registration)]
     names = [getattr(entry, "__module__", entry) for entry in entries]
-    is_plain = not any(map(callable, spec.kwargs.values()))
+    is_plain = not any(map(callable, registration.kwargs.values()))
     return is_plain and all(isinstance(name, str) and is_stock(name) for name in names)
 
 
 def makers(settings: EnvSettings) -> list[Any]:
     """The classes and functions that make the env and its wrappers, as far as they can be imported.
     Making it says why any other cannot."""
-    spec, found = find_spec(settings.id), []
-    for entry in (spec.entry_point, *_wrapper_names(settings, spec)):
+    registration, found = find_registration(settings.id), []
+    for entry in (registration.entry_point, *_wrapper_names(settings, registration)):
         with suppress(Exception, SystemExit):
             found.append(entry if callable(entry) else load(str(entry)))
     return found
 
 
-def _wrapper_names(settings: EnvSettings, spec: EnvSpec) -> list[Any]:
-    registered = [wrapper.entry_point for wrapper in spec.additional_wrappers]
+def _wrapper_names(settings: EnvSettings, registration: Registration) -> list[Any]:
+    registered = [wrapper.entry_point for wrapper in registration.additional_wrappers]
     return registered + [wrapper.get("_target_") for wrapper in settings.wrappers]
 
 
 def _why_not_made(
-    settings: EnvSettings, spec: EnvSpec, kwargs: Mapping[str, Any], error: BaseException
+    settings: EnvSettings,
+    registration: Registration,
+    kwargs: Mapping[str, Any],
+    error: BaseException,
 ) -> str:
     missing = isinstance(error, gym.error.DependencyNotInstalled | ModuleNotFoundError)
     if missing or isinstance(error, ImportError):
         for extra, library in _EXTRAS.items():
-            if missing and str(spec.entry_point).startswith(f"gymnasium.envs.{extra}"):
+            if missing and str(registration.entry_point).startswith(f"gymnasium.envs.{extra}"):
                 return (
-                    f"{spec.id} needs {library}, which is not installed. "
+                    f"{registration.id} needs {library}, which is not installed. "
                     f'In the rlrun clone, run: pip install -e ".[{extra}]"'
                 )
-        if (newest := newest_id(spec.id)) != spec.id:
-            return f"{spec.id} is out of date and cannot be loaded. Use env.id={newest}."
-        return f"{spec.id} cannot be loaded: {describe(error)}"
+        if (newest := newest_id(registration.id)) != registration.id:
+            return f"{registration.id} is out of date and cannot be loaded. Use env.id={newest}."
+        return f"{registration.id} cannot be loaded: {describe(error)}"
     for key in kwargs:
         if isinstance(error, TypeError) and f"unexpected keyword argument {key!r}" in str(error):
             section = "randomize" if key in settings.randomize else "kwargs"
-            valid = _argument_names(spec)
+            valid = _argument_names(registration)
             hint = did_you_mean(key, valid) or f" It takes: {', '.join(valid) or 'none'}."
-            return f"env.{section}.{key} is not an argument of {spec.id}.{hint}"
+            return f"env.{section}.{key} is not an argument of {registration.id}.{hint}"
     # Gymnasium restates a TypeError with the kwargs appended.
     if isinstance(error, TypeError) and isinstance(error.__cause__, TypeError):
         error = error.__cause__
     if not kwargs:
-        return f"Making {spec.id} raised {describe(error)}"
+        return f"Making {registration.id} raised {describe(error)}"
     given = ", ".join(f"{key}={value!r}" for key, value in kwargs.items())
     sections = [f"env.{name}" for name in ("kwargs", "randomize") if getattr(settings, name)]
     fix = f" Check {' and '.join(sections)}." if sections else ""
-    return f"Making {spec.id} with {given} raised {describe(error)}{fix}"
+    return f"Making {registration.id} with {given} raised {describe(error)}{fix}"
 
 
-def _creator(spec: EnvSpec) -> Callable[..., Any]:
-    entry = spec.entry_point
+def _creator(registration: Registration) -> Callable[..., Any]:
+    entry = registration.entry_point
     return entry if callable(entry) else load(str(entry))
 
 
-def _argument_names(spec: EnvSpec) -> list[str]:
+def _argument_names(registration: Registration) -> list[str]:
     return [
         name
-        for name, parameter in inspect.signature(_creator(spec)).parameters.items()
+        for name, parameter in inspect.signature(_creator(registration)).parameters.items()
         if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
     ]
 

@@ -12,21 +12,21 @@ from multiprocessing.connection import Connection
 
 import numpy as np
 
-from rlrun.children import Child
 from rlrun.envs.async_envs import AsyncEnvs
 from rlrun.envs.contract import Breach
 from rlrun.envs.gym_envs import GymEnvs
-from rlrun.envs.interface import Envs, Task
+from rlrun.envs.interface import Envs, EnvSpec
 from rlrun.envs.lookup import describe
-from rlrun.envs.make import inspect_task
+from rlrun.envs.make import inspect_env
 from rlrun.envs.single import is_stock_env, makers, refuse_text_for_switches
 from rlrun.envs.state.capture import capture
 from rlrun.envs.state.objects import checksum
 from rlrun.envs.state.shared import shared_roots
 from rlrun.errors import Refusal
-from rlrun.processes import CONTEXT
 from rlrun.settings import EnvSettings
-from rlrun.stdio import discard
+from rlrun.system.children import Child
+from rlrun.system.processes import CONTEXT
+from rlrun.system.stdio import discard
 from rlrun.usercode.seeding import kept_globals
 
 STEPS, RESETS = 4, 16  # in which a breach of the spaces is looked for
@@ -35,7 +35,7 @@ STAGE_SECONDS = 0.25  # a slow simulator gets fewer of either
 MIN_PATIENCE_SECONDS, PATIENCE = 5.0, 10  # after so many times its first stage, a trial has hung
 
 
-def try_task(settings: EnvSettings, several: bool) -> Task:
+def try_env(settings: EnvSettings, several: bool) -> EnvSpec:
     """Raises `Refusal` if the env breaks its own spaces. A second copy is opened only if the
     command needs `several`. What else goes wrong is left for the job to report."""
     if settings.kwargs:
@@ -48,7 +48,7 @@ def try_task(settings: EnvSettings, several: bool) -> Task:
             *_, last = _findings(settings, several)
         return last
     makers(settings)  # imported here, once for all the jobs
-    child, task, started = Child(_send_findings, settings, several), None, time.monotonic()
+    child, spec, started = Child(_send_findings, settings, several), None, time.monotonic()
     patience = deadline = math.inf
     try:
         with suppress(EOFError):
@@ -58,21 +58,21 @@ def try_task(settings: EnvSettings, several: bool) -> Task:
                         raise finding
                     if finding is None:
                         break
-                    if task and patience == math.inf:
+                    if spec and patience == math.inf:
                         patience = MIN_PATIENCE_SECONDS + PATIENCE * (time.monotonic() - started)
-                    task, deadline = finding, time.monotonic() + patience
+                    spec, deadline = finding, time.monotonic() + patience
     finally:
         ending = child.end()
-    if task is None:
+    if spec is None:
         raise Refusal(f"The process that was making {settings.id} {ending}. Check its __init__.")
-    return task
+    return spec
 
 
 def _send_findings(pipe: Connection, settings: EnvSettings, several: bool) -> None:
     discard(sys.stdout)
     try:
-        for task in _findings(settings, several):
-            pipe.send(task)
+        for spec in _findings(settings, several):
+            pipe.send(spec)
     except Refusal as refusal:
         pipe.send(refusal)
     except Exception as error:
@@ -80,36 +80,36 @@ def _send_findings(pipe: Connection, settings: EnvSettings, several: bool) -> No
     pipe.send(None)
 
 
-def _findings(settings: EnvSettings, several: bool) -> Iterator[Task]:
+def _findings(settings: EnvSettings, several: bool) -> Iterator[EnvSpec]:
     """Each is what holds if the env hangs or crashes before the next."""
-    yield (task := inspect_task(settings))
-    if task.is_stock and not task.is_wrapped:
+    yield (spec := inspect_env(settings))
+    if spec.is_stock and not spec.is_wrapped:
         return
     with ExitStack() as stack:
         others: list[Envs] = []
-        if several and not task.is_stock:  # forked now, so that it inherits no open simulator
-            others.append(stack.enter_context(closing(AsyncEnvs(settings, task, [[1]]))))
-            others += [GymEnvs(settings, task, [[1]])] * (settings.backend != "async")
-        trial = _Trial(stack.enter_context(closing(GymEnvs(settings, task, [[0]]))))
+        if several and not spec.is_stock:  # forked now, so that it inherits no open simulator
+            others.append(stack.enter_context(closing(AsyncEnvs(settings, spec, [[1]]))))
+            others += [GymEnvs(settings, spec, [[1]])] * (settings.backend != "async")
+        trial = _Trial(stack.enter_context(closing(GymEnvs(settings, spec, [[0]]))))
         trial.look_for_breaches()
-        if task.is_stock:
+        if spec.is_stock:
             return
-        yield task
+        yield spec
         if trial.is_self_contained():
-            task = replace(task, self_contained=True, sharing="python")
-        yield task
+            spec = replace(spec, self_contained=True, sharing="python")
+        yield spec
         shared = checksum(capture(roots := shared_roots(makers(settings))))
         alone = trial.repeated() if others else None
         is_shared = checksum(capture(roots)) != shared or settings.backend == "async"
         for other in others:
-            clashing = replace(task, sharing="world", one_at_a_time=other is others[0])
+            clashing = replace(spec, sharing="world", one_at_a_time=other is others[0])
             yield replace(clashing, clash="opening a second copy hangs or crashes")
             with kept_globals():
                 stack.enter_context(closing(other)).reset()
             if other.errors and not trial.fails_to_start():
                 yield replace(clashing, clash=f"a second copy fails: {_cause(other.errors[0])}")
                 return
-            yield task
+            yield spec
             if alone and trial.is_disturbed(other, alone):
                 yield replace(clashing, clash="stepping one copy changes what another returns")
                 return
@@ -118,7 +118,7 @@ def _findings(settings: EnvSettings, several: bool) -> Iterator[Task]:
             if alone and trial.play() != alone:
                 alone = None
         if alone:
-            yield replace(task, sharing="python" if is_shared else "none")
+            yield replace(spec, sharing="python" if is_shared else "none")
 
 
 def _cause(error: BaseException) -> str:
@@ -127,7 +127,7 @@ def _cause(error: BaseException) -> str:
 
 class _Trial:
     def __init__(self, envs: GymEnvs) -> None:
-        self.envs, space = envs, deepcopy(envs.task.action_space)
+        self.envs, space = envs, deepcopy(envs.spec.action_space)
         space.seed(0)
         samples = [space.sample() for _ in range(PASS_STEPS)]
         self.actions = list(np.array(samples, np.float32).reshape(PASS_STEPS, 1, 1, -1))
@@ -144,7 +144,7 @@ class _Trial:
             if not envs.errors and time.monotonic() < deadline:
                 envs.abandon_episodes()
         if isinstance(error := envs.errors.get(0), Breach):
-            raise Refusal(f"{envs.task.id} {error}")
+            raise Refusal(f"{envs.spec.id} {error}")
 
     def go_on(self, actions: list[np.ndarray], other: Envs | None = None) -> list[bytes]:
         """What each step returns, up to any error. `other` takes a step before each."""

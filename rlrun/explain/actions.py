@@ -36,8 +36,8 @@ def describe(policy: Policy) -> list[dict[str, Any]]:
     actions = policy.learner.actions
     single = isinstance(actions, Choices) and actions.size == 1
     count = actions.counts[0] if isinstance(actions, Choices) and single else actions.size
-    env_name = gym.envs.registration.parse_env_id(policy.task.id.rpartition(":")[2])[1]
-    own = ":" in policy.task.id or policy.settings.env.wrappers  # either may mean other actions
+    env_name = gym.envs.registration.parse_env_id(policy.spec.id.rpartition(":")[2])[1]
+    own = ":" in policy.spec.id or policy.settings.env.wrappers  # either may mean other actions
     names = None if own else NAMES.get((env_name, count))
     shown = range(min(actions.size, MAX_COMPONENTS))
     if isinstance(actions, Controls):

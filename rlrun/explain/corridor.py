@@ -12,8 +12,8 @@ import torch
 
 from rlrun.algos.trainer import Appraisal
 from rlrun.envs.corridor import CELLS, EXIT, RIGHT, STEP_REWARD, Corridor, exact_values
-from rlrun.envs.lookup import find_spec
-from rlrun.envs.make import inspect_task
+from rlrun.envs.lookup import find_registration
+from rlrun.envs.make import inspect_env
 from rlrun.explain.steps import Step, appraise, judge, rounded, tap
 from rlrun.models.distributions import Categorical
 from rlrun.records.curves import Curves
@@ -48,8 +48,8 @@ class Replay:
 def can_replay(settings: RunSettings) -> bool:
     """The exact values are those of the plain corridor, which a wrapper could change."""
     entry = f"{Corridor.__module__}:{Corridor.__name__}"
-    plain = find_spec(settings.env.id).entry_point == entry and not settings.env.wrappers
-    return plain and _appraise_cells(Learner([settings], inspect_task(settings.env))) is not None
+    plain = find_registration(settings.env.id).entry_point == entry and not settings.env.wrappers
+    return plain and _appraise_cells(Learner([settings], inspect_env(settings.env))) is not None
 
 
 def replay(folder: Path, settings: RunSettings, steps: int) -> Replay:
@@ -81,7 +81,7 @@ def replay(folder: Path, settings: RunSettings, steps: int) -> Replay:
 def _start(settings: RunSettings, walk: "_Walk") -> Routine:
     env = replace(settings.env, backend="gymnasium", wrappers=(tap(walk.on_reset, walk.on_step),))
     job = Job(replace(settings, env=env, device="cpu"), {}, Path())
-    return start_routine(Chunk((job,), inspect_task(env), 1, "eager"), print)[0]
+    return start_routine(Chunk((job,), inspect_env(env), 1, "eager"), print)[0]
 
 
 def _updates(routine: Routine, settings: RunSettings, made: int) -> int:

@@ -25,7 +25,7 @@ def record(policy: Policy, seed: int, max_frames: int | None) -> dict[str, Any]:
     mode = next((mode for mode in MODES if mode in modes), None)
     if mode is None:
         raise Refusal(
-            f"{policy.task.id} cannot be shown: it has neither of the render modes"
+            f"{policy.spec.id} cannot be shown: it has neither of the render modes"
             f" {' and '.join(MODES)}. Add one to its metadata and render(), or use rlrun report."
         )
     space = policy.learner.actions
@@ -35,7 +35,7 @@ def record(policy: Policy, seed: int, max_frames: int | None) -> dict[str, Any]:
     recorder = _Recorder(policy, Album(mode, max_frames))
     cut = {"_target_": "gymnasium.wrappers.TimeLimit", "max_episode_steps": limit}
     watch(policy, seed, mode, cut, tap(recorder.on_reset, recorder.on_step))
-    own_limit = policy.task.max_episode_steps or policy.settings.eval.max_episode_steps
+    own_limit = policy.spec.max_episode_steps or policy.settings.eval.max_episode_steps
     steps = recorder.steps
     was_cut = len(steps) == limit < own_limit and not steps[-1].terminated
     return recorder.trace() | {"ending": "cut" if was_cut else steps[-1].ending}

@@ -115,7 +115,7 @@ def episode_page(policy: Policy, which: str, seed: int, max_frames: int | None) 
         notes.append(f"Only the action's first {MAX_COMPONENTS} components are shown.")
     facts = [f"the {which} policy, from step {policy.step:,}", f"episode seed {seed}"]
     outline = f"{counted(len(steps['reward']), 'step')}, return {steps['total'][-1]:.2f}"
-    title = f"{settings.algo.name} plays {policy.task.id}"
+    title = f"{settings.algo.name} plays {policy.spec.id}"
     return Page("episode", title, settings, trace, outline, facts, notes, warnings)
 
 

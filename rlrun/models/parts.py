@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import torch
 
-from rlrun.envs.interface import Task
+from rlrun.envs.interface import EnvSpec
 from rlrun.models.actions import Choices, Controls, describe_actions
 from rlrun.models.critics import VALUE_HEAD, ActionValue, ActionValues, DuelingActionValues
 from rlrun.models.members import Clock, per_member
@@ -17,14 +17,14 @@ from rlrun.settings import RunSettings
 class Parts:
     """Networks draw their first weights from each member's generator, in the order asked for."""
 
-    def __init__(self, members: Sequence[RunSettings], task: Task) -> None:
+    def __init__(self, members: Sequence[RunSettings], spec: EnvSpec) -> None:
         first = members[0]
         self.members, self.num_envs = len(members), first.env.num_envs
         self.network_settings = first.network
-        self.actions = describe_actions(task.action_space)
+        self.actions = describe_actions(spec.action_space)
         self.clock = Clock(self.members, self.num_envs, first.total_steps)
         self.generators = [torch.Generator().manual_seed(member.seed) for member in members]
-        self._layout = Layout(first.network, task.obs_shape, first.precision == "bf16", heads={})
+        self._layout = Layout(first.network, spec.obs_shape, first.precision == "bf16", heads={})
         self._optimizers = [member.optimizer for member in members]
 
     @property

@@ -47,20 +47,20 @@ class BatchedPolicy(nn.Module):
 
     def __init__(self, policy: Policy) -> None:
         super().__init__()
-        self.learner, self.task = deepcopy(policy.learner), policy.task
+        self.learner, self.spec = deepcopy(policy.learner), policy.spec
         for network in self.learner.modules():
             if isinstance(network, Network) and "encoder" in network.layers:
                 layers: dict[str, Any] = network.layers
                 layers["encoder"] = partial(_encode, layers["encoder"])
-        self.spaces = [space for _, space in leaves(policy.task.observation_space)]
-        self.action_dtype = torch.from_numpy(np.zeros(0, self.task.action_space.dtype)).dtype
+        self.spaces = [space for _, space in leaves(policy.spec.observation_space)]
+        self.action_dtype = torch.from_numpy(np.zeros(0, self.spec.action_space.dtype)).dtype
 
     def forward(self, *obs: Tensor) -> Tensor:
-        if self.task.is_image:
+        if self.spec.is_image:
             flat = obs[0].flatten(1)
         else:
             flat = torch.cat(list(map(_flatten, obs, self.spaces)), 1)
-        space = self.task.action_space
+        space = self.spec.action_space
         action = self.learner(flat.unsqueeze(0)).reshape(-1, *(space.shape or ()))
         if isinstance(space, spaces.Box) and space.dtype != np.float32:
             # A bound rounded to float32 can lie just outside the real one.

@@ -38,7 +38,7 @@ def export(policy: Policy, file: Path) -> float:
                 "This policy needs the statistics of its NormalizeObservation wrapper, which the"
                 " file would lack. Train with env.normalize_obs=true, or use rlrun.load_policy."
             )
-    space = deepcopy(policy.task.observation_space)
+    space = deepcopy(policy.spec.observation_space)
     space.seed(0)
     traced, checked = ([space.sample() for _ in range(n)] for n in (TRACED_SAMPLES, SAMPLES))
     expected = np.array([policy(obs) for obs in checked], np.float64)
@@ -84,7 +84,7 @@ def _convert(policy: Policy, inputs: dict[str, np.ndarray]) -> onnx.ModelProto:
     model = program.model_proto
     for node in model.graph.node:
         node.ClearField("metadata_props")  # stack traces, with this machine's paths
-    about = {"env": policy.task.id, "algo": policy.settings.algo.name, "step": str(policy.step)}
+    about = {"env": policy.spec.id, "algo": policy.settings.algo.name, "step": str(policy.step)}
     onnx.helper.set_model_props(model, about)
     return model
 

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 
 from rlrun.envs.contract import Breach, Reader, obs_reader
-from rlrun.envs.interface import Position, Task
+from rlrun.envs.interface import EnvSpec, Position
 from rlrun.envs.layers import prepare_as_trained
-from rlrun.envs.make import inspect_task, make_env
+from rlrun.envs.make import inspect_env, make_env
 from rlrun.envs.spaces import action_decoder
 from rlrun.errors import Refusal
 from rlrun.records.checkpoint import BEST, LATEST
@@ -28,7 +28,7 @@ class Policy:
 
     learner: Learner
     settings: RunSettings
-    task: Task
+    spec: EnvSpec
     preparation: Position  # what the wrappers had learnt about observations
     step: int  # the env steps that it was trained for
 
@@ -42,14 +42,14 @@ class Policy:
             )
         # Weights are always float32, and bfloat16 products would not carry over to an export.
         settings = replace(settings, precision="fp32")
-        task = inspect_task(settings.env)
-        learner, preparation, step = load_learner(folder, settings, task, best)
-        return cls(learner, settings, task, preparation, step)
+        spec = inspect_env(settings.env)
+        learner, preparation, step = load_learner(folder, settings, spec, best)
+        return cls(learner, settings, spec, preparation, step)
 
     def __call__(self, obs: Any) -> Any:
         """The action, ready for `env.step`, for one observation as the env returned it."""
         obs = self.flatten(obs).view(1, 1, -1)
-        return action_decoder(self.task.action_space)(self.learner(obs).numpy())[0]
+        return action_decoder(self.spec.action_space)(self.learner(obs).numpy())[0]
 
     def make_env(self, render_mode: str | None = None, seed: int = 0) -> gym.Env:
         """The run's env, with its wrappers as trained. `seed` draws its `env.randomize`."""
@@ -58,19 +58,19 @@ class Policy:
         return env
 
     def __repr__(self) -> str:
-        return f"<Policy of {self.settings.algo.name} on {self.task.id}, from step {self.step:,}>"
+        return f"<Policy of {self.settings.algo.name} on {self.spec.id}, from step {self.step:,}>"
 
     def flatten(self, obs: Any) -> torch.Tensor:
         """One observation as the learner takes it, before any normalisation."""
         try:
             flat = self._read(obs)
         except Breach:
-            space = self.task.observation_space
+            space = self.spec.observation_space
             raise ValueError(
                 f"The policy takes one observation from {space}, not {obs!r}"
             ) from None
-        return torch.from_numpy(np.array(flat, self.task.obs_dtype, order="C"))
+        return torch.from_numpy(np.array(flat, self.spec.obs_dtype, order="C"))
 
     @cached_property
     def _read(self) -> Reader:
-        return obs_reader(self.task.observation_space)
+        return obs_reader(self.spec.observation_space)

@@ -6,9 +6,9 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from rlrun.envs.contract import Breach
-from rlrun.envs.interface import Task
+from rlrun.envs.interface import EnvSpec
 from rlrun.envs.lookup import describe
-from rlrun.envs.make import inspect_task
+from rlrun.envs.make import inspect_env
 from rlrun.envs.spaces import is_image
 from rlrun.errors import Refusal
 from rlrun.policies.policy import Policy
@@ -25,9 +25,9 @@ class EpisodeFailed(Exception):
 def moved(policy: Policy, env: EnvSettings) -> Policy:
     """The same policy in another env, if its spaces allow. No kernel stands in for that env."""
     env = replace(env, backend="gymnasium")
-    task = inspect_task(env)
-    _refuse_misfit(policy.task, task)
-    return replace(policy, settings=replace(policy.settings, env=env), task=task)
+    spec = inspect_env(env)
+    _refuse_misfit(policy.spec, spec)
+    return replace(policy, settings=replace(policy.settings, env=env), spec=spec)
 
 
 def unseen_seed(settings: RunSettings) -> int:
@@ -50,28 +50,28 @@ def play(policy: Policy, episodes: int, seed: int) -> np.ndarray:
 def _play(policy: Policy, episodes: int, seed: int) -> np.ndarray:
     settings = policy.settings
     settings = replace(settings, seed=seed, eval=replace(settings.eval, episodes=episodes))
-    outcome = evaluate(policy.learner, [settings], policy.task, {0: policy.preparation})[0]
+    outcome = evaluate(policy.learner, [settings], policy.spec, {0: policy.preparation})[0]
     if isinstance(outcome, Refusal):
         raise outcome
     if isinstance(outcome, Breach):
-        raise EpisodeFailed(f"{policy.task.id} {outcome}")
+        raise EpisodeFailed(f"{policy.spec.id} {outcome}")
     if isinstance(outcome, BaseException):
-        raise EpisodeFailed(f"An episode of {policy.task.id} ended with {describe(outcome)}")
+        raise EpisodeFailed(f"An episode of {policy.spec.id} ended with {describe(outcome)}")
     if not np.isfinite(outcome).all():
-        raise EpisodeFailed(f"A return of {policy.task.id} is not finite. Check its rewards.")
+        raise EpisodeFailed(f"A return of {policy.spec.id} is not finite. Check its rewards.")
     return outcome
 
 
-def _refuse_misfit(trained: Task, task: Task) -> None:
-    if task.action_space != trained.action_space:
-        kind, old, new = "actions", trained.action_space, task.action_space
-    elif _layout(task.observation_space) != _layout(trained.observation_space):
-        kind, old, new = "observations", trained.observation_space, task.observation_space
+def _refuse_misfit(trained: EnvSpec, spec: EnvSpec) -> None:
+    if spec.action_space != trained.action_space:
+        kind, old, new = "actions", trained.action_space, spec.action_space
+    elif _layout(spec.observation_space) != _layout(trained.observation_space):
+        kind, old, new = "observations", trained.observation_space, spec.observation_space
     else:
         return
     old_text, new_text = (" ".join(str(space).split()) for space in (old, new))
     raise Refusal(
-        f"With these env.kwargs, {task.id} has {kind} in {new_text}, but the policy was trained"
+        f"With these env.kwargs, {spec.id} has {kind} in {new_text}, but the policy was trained"
         f" for {old_text}. Leave out the kwarg that changes them."
     )
 

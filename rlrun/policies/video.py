@@ -33,7 +33,7 @@ def film(policy: Policy, seed: int, file: Path) -> None:
     require_extra("video")
     if "rgb_array" not in render_modes(policy):
         raise Refusal(
-            f'{policy.task.id} has no render mode "rgb_array", so it cannot be filmed.'
+            f'{policy.spec.id} has no render mode "rgb_array", so it cannot be filmed.'
             " Leave out --video."
         )
     with drafting(file) as draft:

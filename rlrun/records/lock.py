@@ -9,9 +9,9 @@ from pathlib import Path
 import psutil
 from filelock import BaseFileLock, SoftFileLease, Timeout
 
-from rlrun import filelocks
 from rlrun.errors import Refusal
 from rlrun.records.sweep import SweepIndex, confirming_search
+from rlrun.system import filelocks
 
 LOCK_FILE = ".lock"
 PATIENCE_SECONDS = 0.5

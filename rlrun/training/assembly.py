@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rlrun.algos.feeds import AsyncRollouts, Episodes, Feed, Minibatches, Replay, Rollouts
 from rlrun.algos.trainer import Trainer
-from rlrun.envs.interface import Task
+from rlrun.envs.interface import EnvSpec
 from rlrun.errors import Refusal
 from rlrun.models.network import Network
 from rlrun.registry import trainer_class
@@ -20,11 +20,11 @@ from rlrun.usercode.modules import is_patched, is_users
 MIN_CALL_SHARE = 0.03
 
 
-def build_routine(members: Sequence[RunSettings], task: Task) -> Routine:
-    return routine_for(Learner(members, task), task)
+def build_routine(members: Sequence[RunSettings], spec: EnvSpec) -> Routine:
+    return routine_for(Learner(members, spec), spec)
 
 
-def routine_for(learner: Learner, task: Task, feed: Feed | None = None) -> Routine:
+def routine_for(learner: Learner, spec: EnvSpec, feed: Feed | None = None) -> Routine:
     """For the trainer's own feed, unless another is given."""
     match feed := feed or learner.trainer.feed():
         case Rollouts():
@@ -36,12 +36,12 @@ def routine_for(learner: Learner, task: Task, feed: Feed | None = None) -> Routi
         case Replay():
             return ReplayRoutine(learner, feed)
         case Episodes():
-            if task.max_episode_steps is None:
+            if spec.max_episode_steps is None:
                 raise Refusal(
-                    f"This algo learns from whole episodes, but {task.id} has no time "
+                    f"This algo learns from whole episodes, but {spec.id} has no time "
                     "limit. Give it one, such as env.max_episode_steps=500, or try algo=a2c."
                 )
-            return EpisodeRoutine(learner, task.max_episode_steps)
+            return EpisodeRoutine(learner, spec.max_episode_steps)
     raise TypeError(f"feed() returned {feed!r}, which is none of those in rlrun.algos.feeds")
 
 

@@ -11,7 +11,12 @@ import torch
 from torch import Tensor
 
 from rlrun.algos.feeds import AsyncRollouts
-from rlrun.processes import CONTEXT, exit_with_parent, leave_signals_to_parent, training_context
+from rlrun.system.processes import (
+    CONTEXT,
+    exit_with_parent,
+    leave_signals_to_parent,
+    training_context,
+)
 from rlrun.training.collection import Episode
 from rlrun.training.learner import Learner
 from rlrun.training.routines import RolloutRoutine

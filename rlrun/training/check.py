@@ -5,7 +5,7 @@ from gymnasium import spaces
 
 from rlrun.algos.feeds import AsyncRollouts
 from rlrun.algos.trainer import Trainer
-from rlrun.envs.interface import Task
+from rlrun.envs.interface import EnvSpec
 from rlrun.errors import Refusal
 from rlrun.models.actions import Controls
 from rlrun.models.layers import Encoder
@@ -20,20 +20,20 @@ from rlrun.training.rules.state import line_setting
 from rlrun.usercode.blame import BrokenRule, at_line, no_exit
 
 
-def check(settings: RunSettings, task: Task) -> dict[str, str]:
+def check(settings: RunSettings, spec: EnvSpec) -> dict[str, str]:
     """Raises `Refusal`, or returns the keys that have no effect on this run, with the reasons."""
     torch.set_num_threads(1)  # workers may be forked later, which OpenMP's threads do not survive
     trainer = trainer_class(settings.algo.name, settings.algo.target)
-    check_actions(settings.algo.name, trainer, task)
-    check_network(settings, trainer, task)
-    if settings.solved.stop and settings.solved.threshold is None and task.reward_threshold is None:
-        raise Refusal(f"{task.id} has no reward threshold to stop at. Set solved.threshold.")
-    needed = memory.model_bytes(settings, task)
+    check_actions(settings.algo.name, trainer, spec)
+    check_network(settings, trainer, spec)
+    if settings.solved.stop and settings.solved.threshold is None and spec.reward_threshold is None:
+        raise Refusal(f"{spec.id} has no reward threshold to stop at. Set solved.threshold.")
+    needed = memory.model_bytes(settings, spec)
     memory.refuse_excess(needed)
     with explaining(settings), no_exit():
-        learner = Learner([settings], task)
+        learner = Learner([settings], spec)
         feed = learner.trainer.feed()
-        idle = idle_settings(settings, learner.trainer, task)
+        idle = idle_settings(settings, learner.trainer, spec)
     check_state(learner.trainer)
     if settings.device == "cuda" and isinstance(feed, AsyncRollouts):
         raise Refusal(
@@ -41,12 +41,12 @@ def check(settings: RunSettings, task: Task) -> dict[str, str]:
             "Use device=cpu, or algo=a2c on a GPU."
         )
     memory.refuse_excess(
-        needed | memory.experience_bytes(settings, task, feed, learner.actions.size)
+        needed | memory.experience_bytes(settings, spec, feed, learner.actions.size)
     )
     with explaining(settings):
-        routine_for(learner, task)
+        routine_for(learner, spec)
     if has_users_code(settings):
-        check_rules(settings, task)
+        check_rules(settings, spec)
     return idle
 
 
@@ -55,8 +55,8 @@ def takes(trainer: type[Trainer], space: spaces.Space) -> bool:
     return isinstance(space, trainer.actions) and not (unbounded and trainer.needs_bounds)
 
 
-def check_actions(name: str, trainer: type[Trainer], task: Task) -> None:
-    space = task.action_space
+def check_actions(name: str, trainer: type[Trainer], spec: EnvSpec) -> None:
+    space = spec.action_space
     if takes(trainer, space):
         return
     others = ", ".join(key for key, other in TRAINERS.items() if takes(other, space))
@@ -67,12 +67,12 @@ def check_actions(name: str, trainer: type[Trainer], task: Task) -> None:
     else:
         need, env = "Discrete actions", "cartpole"
     raise Refusal(
-        f"{name} needs {need}, but {task.id} has {space}. "
+        f"{name} needs {need}, but {spec.id} has {space}. "
         f"Try env={env}, or an algo that takes this env: {others}."
     )
 
 
-def check_network(settings: RunSettings, trainer: type[Trainer], task: Task) -> None:
+def check_network(settings: RunSettings, trainer: type[Trainer], spec: EnvSpec) -> None:
     network, name = settings.network, settings.algo.name
     for wanted, ability, kind in (
         (network.shared, "can_share", "shared"),
@@ -84,10 +84,10 @@ def check_network(settings: RunSettings, trainer: type[Trainer], task: Task) -> 
                 f"{name} cannot use a {kind} network. Try network=mlp, or one of: {others}."
             )
     if network.init == "table":
-        if not isinstance(task.observation_space, spaces.Discrete):
+        if not isinstance(spec.observation_space, spaces.Discrete):
             raise Refusal(
-                f"A tabular network needs Discrete observations, but {task.id} has "
-                f"{type(task.observation_space).__name__}. Try network=mlp or env=corridor."
+                f"A tabular network needs Discrete observations, but {spec.id} has "
+                f"{type(spec.observation_space).__name__}. Try network=mlp or env=corridor."
             )
         if network.hidden or network.target or spaces.Discrete not in trainer.actions:
             raise Refusal(
@@ -95,19 +95,19 @@ def check_network(settings: RunSettings, trainer: type[Trainer], task: Task) -> 
                 "take an action as input. Try network=mlp."
             )
     if network.target:
-        check_encoder(settings, task)
+        check_encoder(settings, spec)
 
 
-def check_encoder(settings: RunSettings, task: Task) -> None:
+def check_encoder(settings: RunSettings, spec: EnvSpec) -> None:
     target = settings.network.target
     try:
         with no_exit():
-            Encoder(settings.network, task.obs_shape)
+            Encoder(settings.network, spec.obs_shape)
     except Refusal:
         raise
     except Exception as error:  # this runs the user's code
-        raise broken_by_network(settings, task) or Refusal(
-            f"The network {target} does not work on {task.id}{at_line(error)}: {error}. It is "
+        raise broken_by_network(settings, spec) or Refusal(
+            f"The network {target} does not work on {spec.id}{at_line(error)}: {error}. It is "
             "built as Class(obs_shape, **network.kwargs) and called on a batch of observations. "
             "Fix it, or try network=mlp."
         ) from error
@@ -138,7 +138,7 @@ def check_state(trainer: Trainer) -> None:
             )
 
 
-def idle_settings(settings: RunSettings, trainer: Trainer, task: Task) -> dict[str, str]:
+def idle_settings(settings: RunSettings, trainer: Trainer, spec: EnvSpec) -> dict[str, str]:
     idle = trainer.idle_settings()
     if settings.network.shared:
         reason = "a shared trunk has one rate; use optimizer.lr and algo.value_weight"
@@ -147,7 +147,7 @@ def idle_settings(settings: RunSettings, trainer: Trainer, task: Task) -> dict[s
         idle["network.activation"] = "the network has no hidden layers"
     if not settings.network.target and settings.network.kwargs:
         idle["network.kwargs"] = "there is no network._target_ to pass them to"
-    if settings.env.normalize_obs and not has_measurements(task):
+    if settings.env.normalize_obs and not has_measurements(spec):
         idle["env.normalize_obs"] = "images and discrete observations are never standardised"
     if not settings.eval.episodes and settings.eval.every_steps:
         idle["eval.every_steps"] = "eval.episodes=0 turns evaluation off"

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlrun.engine.runner import Engine
-from rlrun.envs.interface import Envs, Position, Task
+from rlrun.envs.interface import Envs, EnvSpec, Position
 from rlrun.errors import Refusal
 from rlrun.records import checkpoint
 from rlrun.records.checkpoint import BEST, LATEST, Arrays, Checkpoint
@@ -90,15 +90,15 @@ def restore(routine: Routine, slot: int, saved: Checkpoint) -> list[str]:
     return routine.collector.restore_envs(slot, _within("envs.", arrays))
 
 
-def refuse_misfit(saved: Checkpoint, settings: RunSettings, task: Task) -> None:
+def refuse_misfit(saved: Checkpoint, settings: RunSettings, spec: EnvSpec) -> None:
     """Before anything is touched, for a run whose env, network or trainer has since been edited."""
-    obs = {"collector.obs": np.zeros((settings.env.num_envs, task.obs_size), task.obs_dtype)}
+    obs = {"collector.obs": np.zeros((settings.env.num_envs, spec.obs_size), spec.obs_dtype)}
     arrays = saved.arrays("learner.") | saved.arrays("collector.obs")
-    _fill(Learner([settings], task).state(0) | obs, arrays, saved.file)
+    _fill(Learner([settings], spec).state(0) | obs, arrays, saved.file)
 
 
 def load_learner(
-    folder: Path, settings: RunSettings, task: Task, best: bool = False
+    folder: Path, settings: RunSettings, spec: EnvSpec, best: bool = False
 ) -> tuple[Learner, Position, int]:
     """The run's latest or best policy: a learner of one member, what its wrappers had learnt, and
     the step that it is from."""
@@ -109,7 +109,7 @@ def load_learner(
         missing = "has not been evaluated yet" if best else "has no checkpoint yet"
         raise Refusal(f"{folder} {missing}. Train it further with rlrun resume.")
     saved = Checkpoint.open(file)
-    learner = Learner([settings], task)
+    learner = Learner([settings], spec)
     _fill(learner.state(0), saved.arrays("learner."), file)
     return learner, _within(WRAPPERS, saved.arrays(WRAPPERS)), saved.header["steps"]
 

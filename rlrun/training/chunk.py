@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from rlrun.engine.runner import Engine
-from rlrun.envs.interface import Task
+from rlrun.envs.interface import EnvSpec
 from rlrun.settings import Job, RunSettings
 
 Device = Literal["cpu", "cuda"]
@@ -16,7 +16,7 @@ class Chunk:
     """Jobs of one structure, each a member in a slot of its own. Other slots are padding."""
 
     jobs: tuple[Job, ...]
-    task: Task
+    spec: EnvSpec
     width: int
     engine: Engine
     threads: int = 1

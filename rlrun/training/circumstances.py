@@ -16,7 +16,7 @@ def circumstances(chunk: Chunk) -> dict[str, Any]:
     settings = chunk.jobs[0].settings
     targets = filter(None, (settings.algo.target, settings.network.target))
     modules = []
-    if not (chunk.task.is_stock and all(map(is_stock, targets))):
+    if not (chunk.spec.is_stock and all(map(is_stock, targets))):
         installed = [getattr(maker, "__module__", "") for maker in makers(settings.env)]
         modules = local_modules() + [name for name in installed if not is_stock(name)]
     machine = {

@@ -11,7 +11,7 @@ from rlrun.engine.cuda import has_gpu
 from rlrun.engine.keys import any_build, source_key, traced_key
 from rlrun.engine.runner import Entry, Runner
 from rlrun.engine.tape import record
-from rlrun.envs.interface import Task
+from rlrun.envs.interface import EnvSpec
 from rlrun.errors import Refusal, first_line
 from rlrun.settings import RunSettings
 from rlrun.training import synthetic
@@ -46,16 +46,16 @@ def runner_for(
         return Runner(entries)
 
 
-def refuse_missing_compiler(settings: RunSettings, task: Task) -> None:
+def refuse_missing_compiler(settings: RunSettings, spec: EnvSpec) -> None:
     """For a job that is to train on this machine, before it has a folder."""
     if settings.engine != "compiled" or find_compiler():
         return
     if settings.device == "cuda" or (settings.device == "auto" and has_gpu()):
         return
-    single = rehearsed_single(settings, task)
-    keys = source_keys(settings, task, single)
+    single = single_routine(settings, spec)
+    keys = source_keys(settings, spec, single)
     if not keys or not all(cache.first(any_build(key, any_threads=True)) for key in keys.values()):
-        keys = _trace(settings, task, single, {})
+        keys = _trace(settings, spec, single, {})
     if not all(cache.first(any_build(key, any_threads=True)) for key in keys.values()):
         raise _refusal(no_compiler())
 
@@ -68,17 +68,17 @@ def _refusal(error: Exception) -> Refusal:
 def _compiled(
     chunk: Chunk, routine: Routine, note: Callable[[str], None], should_stop: Callable[[], bool]
 ) -> Compiled:
-    task, (first, *others) = chunk.task, chunk.members()
-    single = rehearsed_single(first, task) if others else routine
-    shortcuts = source_keys(first, task, single)
+    spec, (first, *others) = chunk.spec, chunk.members()
+    single = single_routine(first, spec) if others else routine
+    shortcuts = source_keys(first, spec, single)
     found = {name: graph for name, key in shortcuts.items() if (graph := cached(key))}
     if shortcuts and len(found) == len(shortcuts):
         return Compiled(routine.entries(), single.entries(), [found] * chunk.width)
 
     orders: dict[str, Order] = {}
-    keys = [_trace(first, task, single, orders)] * chunk.width
+    keys = [_trace(first, spec, single, orders)] * chunk.width
     if any(order.tape.has_stored_constants for order in orders.values()):  # they may be its own
-        keys[1:] = [_trace(other, task, rehearsed_single(other, task), orders) for other in others]
+        keys[1:] = [_trace(other, spec, single_routine(other, spec), orders) for other in others]
     build_missing(orders, note, should_stop, retry=first.engine == "compiled")
     found = {key: graph for key in orders if (graph := cached(key))}
     if len(found) < len(orders):
@@ -89,22 +89,22 @@ def _compiled(
     return Compiled(routine.entries(), single.entries(), graphs)
 
 
-def rehearsed_single(settings: RunSettings, task: Task) -> Routine:
-    (routine := build_routine([settings], task)).rehearse()
+def single_routine(settings: RunSettings, spec: EnvSpec) -> Routine:
+    (routine := build_routine([settings], spec)).dry_run()
     return routine
 
 
-def source_keys(settings: RunSettings, task: Task, single: Routine) -> dict[str, str]:
+def source_keys(settings: RunSettings, spec: EnvSpec, single: Routine) -> dict[str, str]:
     """By entry, the keys that spare a run the tracing. There are none if users' code has run."""
     if not is_plain_command() or has_users_code(settings):
         return {}
-    structure = f"{settings.learner_structure()} {task.obs_shape} {task.action_space}"
+    structure = f"{settings.learner_structure()} {spec.obs_shape} {spec.action_space}"
     entries = single.entries()
     return {name: source_key(name, entries[name], structure) for name in hot_entries(single)}
 
 
 def _trace(
-    settings: RunSettings, task: Task, single: Routine, orders: dict[str, Order]
+    settings: RunSettings, spec: EnvSpec, single: Routine, orders: dict[str, Order]
 ) -> dict[str, str]:
     """Each entry's key. What it takes to build them is added to `orders`."""
     keys = {}
@@ -113,17 +113,17 @@ def _trace(
             tape = record(entry := single.entries()[name])
             keys[name] = traced_key(tape, entry)
             inputs = [entry.get_buffer(each).detach() for each in tape.inputs]
-            orders[keys[name]] = Order(tape, inputs, partial(_trials, settings, task, name))
+            orders[keys[name]] = Order(tape, inputs, partial(_trials, settings, spec, name))
     return keys
 
 
-def _trials(settings: RunSettings, task: Task, name: str) -> Iterator[Entry]:
-    routine = rehearsed_single(settings, task)
+def _trials(settings: RunSettings, spec: EnvSpec, name: str) -> Iterator[Entry]:
+    routine = single_routine(settings, spec)
     synthetic.unsettle(routine)
     entries = routine.entries()
     for trial in range(TRIALS):
-        synthetic.fill(routine, task, 0, 2 * trial)
+        synthetic.fill(routine, spec, 0, 2 * trial)
         for entry in entries.values():  # an optimizer's first step shows only the gradient's sign
             entry()
-        synthetic.fill(routine, task, 0, 2 * trial + 1)
+        synthetic.fill(routine, spec, 0, 2 * trial + 1)
         yield entries[name]

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from rlrun.envs.gym_envs import GymEnvs
-from rlrun.envs.interface import Envs, Position, Task
+from rlrun.envs.interface import Envs, EnvSpec, Position
 from rlrun.envs.make import make_envs
 from rlrun.envs.single import makers
 from rlrun.envs.state.shared import undone
@@ -25,7 +25,7 @@ MAX_KERNEL_SEEDS, MAX_GYMNASIUM_SEEDS = 128, 10
 def evaluate(
     learner: Learner,
     members: Sequence[RunSettings],
-    task: Task,
+    spec: EnvSpec,
     preparations: dict[int, Position],
     on_step: Callable[[], None] = lambda: None,
 ) -> dict[int, np.ndarray | BaseException]:
@@ -35,22 +35,22 @@ def evaluate(
     episodes are dealt out beforehand: counting the first to finish would favour short ones.
     """
     env, episodes = members[0].env, members[0].eval.episodes
-    if task.max_episode_steps is None:
+    if spec.max_episode_steps is None:
         limit = members[0].eval.max_episode_steps
-        env, task = replace(env, max_episode_steps=limit), replace(task, max_episode_steps=limit)
-    count = min(episodes, MAX_KERNEL_SEEDS if task.has_kernel else MAX_GYMNASIUM_SEEDS)
-    copies = count if task.is_stock else min(count, env.num_envs if task.sharing == "none" else 1)
+        env, spec = replace(env, max_episode_steps=limit), replace(spec, max_episode_steps=limit)
+    count = min(episodes, MAX_KERNEL_SEEDS if spec.has_kernel else MAX_GYMNASIUM_SEEDS)
+    copies = count if spec.is_stock else min(count, env.num_envs if spec.sharing == "none" else 1)
     # Each seed plays its own episode, then the one `count` further on, and so on.
     firsts = np.arange(-(-count // copies) * copies).reshape(-1, copies)
     seeds = np.array([spawn_seeds(each.seed, Purpose.EVALUATION, firsts.size) for each in members])
     returns = np.zeros((len(members), episodes))
     errors: dict[int, BaseException] = {}
     with ExitStack() as stack:
-        if not task.is_stock:
+        if not spec.is_stock:
             stack.enter_context(kept_globals())
             stack.enter_context(undone(makers(env)))
         prepared = [preparations.get(slot, {}) for slot in range(len(members))]
-        envs = make_envs(env, task, seeds[:, firsts[0]].tolist(), prepared)
+        envs = make_envs(env, spec, seeds[:, firsts[0]].tolist(), prepared)
         stack.enter_context(closing(envs))
         for first in firsts:
             if first[0]:

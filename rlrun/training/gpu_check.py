@@ -85,8 +85,8 @@ checks = Checks()
 def compare(chunk: Chunk) -> None:
     """Raises if the device cannot run the chunk's entries, or gets other results than the CPU.
     Both start each call from the same state, so that rounding does not add up."""
-    routine = build_routine(chunk.members(), chunk.task)
-    routine.rehearse()
+    routine = build_routine(chunk.members(), chunk.spec)
+    routine.dry_run()
     _fill_randomly(routine)
     on_device = gpu_runner(chunk, routine, note=lambda text: None)
     learnt = routine.learner.learnt()

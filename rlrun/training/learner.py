@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlrun.envs.interface import Task
+from rlrun.envs.interface import EnvSpec
 from rlrun.models.members import per_member, setting
 from rlrun.models.parts import Parts
 from rlrun.registry import trainer_class
@@ -17,21 +17,21 @@ from rlrun.training.normalization import Moments, PixelScale, has_measurements
 class Learner(nn.Module):
     """All that the members have learnt: trainer, optimizers and normalisation statistics."""
 
-    def __init__(self, members: Sequence[RunSettings], task: Task) -> None:
+    def __init__(self, members: Sequence[RunSettings], spec: EnvSpec) -> None:
         super().__init__()
         algo, env = members[0].algo, members[0].env
-        parts = Parts(members, task)
+        parts = Parts(members, spec)
         trainer = trainer_class(algo.name, algo.target)
         scalars = {key: per_member(m.algo.scalars[key] for m in members) for key in algo.scalars}
         self.trainer = trainer(trainer.Settings(**algo.fixed, **scalars), parts)
         self.actions, self.clock = parts.actions, parts.clock
         self.generators = parts.generators
         self.members, self.num_envs = len(members), env.num_envs
-        self.obs_size, self.obs_dtype = task.obs_size, task.obs_dtype
+        self.obs_size, self.obs_dtype = spec.obs_size, spec.obs_dtype
         self.reward_scale = setting(per_member(member.env.reward_scale for member in members))
-        self.pixel_scale = PixelScale(self.members) if task.is_image else None
-        normalize_obs = env.normalize_obs and has_measurements(task)
-        self.obs_moments = Moments(self.members, task.obs_size) if normalize_obs else None
+        self.pixel_scale = PixelScale(self.members) if spec.is_image else None
+        normalize_obs = env.normalize_obs and has_measurements(spec)
+        self.obs_moments = Moments(self.members, spec.obs_size) if normalize_obs else None
         self.return_moments = Moments(self.members, 1) if env.normalize_reward else None
 
     def state(self, member: int) -> dict[str, np.ndarray]:

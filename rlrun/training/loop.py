@@ -45,7 +45,7 @@ def train(chunk: Chunk, observer: Observer) -> list[Summary]:
     torch.set_flush_denormal(True)
     stack = ExitStack()
     try:
-        if not chunk.task.is_stock:
+        if not chunk.spec.is_stock:
             stack.enter_context(kept_globals())
             stack.enter_context(watchdog(observer.should_stop, loop.cut_off))
         loop.start(stack)
@@ -68,7 +68,7 @@ class Loop:
     def __init__(self, chunk: Chunk, observer: Observer) -> None:
         self.chunk, self.observer = chunk, observer
         self.members = {
-            slot: Member(job, chunk.task, slot) for slot, job in chunk.by_slot().items()
+            slot: Member(job, chunk.spec, slot) for slot, job in chunk.by_slot().items()
         }
         self.living = list(self.members.values())
         self.started, self.is_between_rounds = False, True
@@ -192,25 +192,25 @@ class Loop:
         members = self.sound([m for m in members if m.history.evaluated_steps < m.steps])
         if not (members and members[0].settings.eval.episodes):
             return
-        task, collector, started = self.chunk.task, self.routine.collector, perf_counter()
+        spec, collector, started = self.chunk.spec, self.routine.collector, perf_counter()
         preparations = {m.slot: self.saver.preparation(m) for m in members}
         # Users' envs train in chunks of one.
         ends = members[0].is_finished() or members[0].steps >= self.chunk.pause_at
-        closes = not task.is_stock and (ends or task.sharing == "world")
-        risky = closes or (not task.is_stock and self.saver.can_afford())
+        closes = not spec.is_stock and (ends or spec.sharing == "world")
+        risky = closes or (not spec.is_stock and self.saver.can_afford())
         self.save_checkpoints([m for m in members if risky or m.is_finished()])
         if closes:
             collector.envs.close()
         outcomes = self.play({m.slot: preparations[m.slot] for m in members if m in self.living})
         for slot, outcome in outcomes.items():
             self.record(self.members[slot], outcome, preparations[slot])
-        may_be_disturbed = task.sharing == "unknown" and self.routine.learner.num_envs == 1
-        if not task.is_stock and self.living and not ends and (closes or may_be_disturbed):
+        may_be_disturbed = spec.sharing == "unknown" and self.routine.learner.num_envs == 1
+        if not spec.is_stock and self.living and not ends and (closes or may_be_disturbed):
             collector.envs.reset()
             slot, position = members[0].slot, self.saver.env_state(members[0]).position
             if not collector.envs.errors:
                 for doubt in collector.restore_envs(slot, position):
-                    members[0].writer.log(f"Back from the evaluation in {task.id}: {doubt}")
+                    members[0].writer.log(f"Back from the evaluation in {spec.id}: {doubt}")
             self.check_faults()
         self.origin += perf_counter() - started  # evaluation is not training time
 
@@ -223,7 +223,7 @@ class Loop:
         chunk = self.chunk
         try:
             return evaluate(
-                self.routine.learner, chunk.members(), chunk.task, preparations, poll_if_due
+                self.routine.learner, chunk.members(), chunk.spec, preparations, poll_if_due
             )
         except Stopped:
             raise
@@ -268,7 +268,7 @@ class Loop:
 
     def cut_off(self) -> None:
         """The env hangs, perhaps in the middle of a round."""
-        self.observer.note(f"{self.chunk.task.id} does not answer, so it is cut off.")
+        self.observer.note(f"{self.chunk.spec.id} does not answer, so it is cut off.")
         if self.started and not self.is_between_rounds:
             self.count(perf_counter())
             for member in self.living:

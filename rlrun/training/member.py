@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rlrun.envs.interface import Task
+from rlrun.envs.interface import EnvSpec
 from rlrun.records.checkpoint import LATEST, Checkpoint, remove_leftovers
 from rlrun.records.summary import Figures, Status, Summary
 from rlrun.records.writer import RunWriter, library_versions
@@ -39,10 +39,10 @@ def next_multiple(steps: int, period: int | None) -> float:
 
 
 class Member:
-    def __init__(self, job: Job, task: Task, slot: int) -> None:
+    def __init__(self, job: Job, spec: EnvSpec, slot: int) -> None:
         self.job, self.settings, self.folder, self.slot = job, job.settings, job.folder, slot
         solved = self.settings.solved
-        self.threshold = task.reward_threshold if solved.threshold is None else solved.threshold
+        self.threshold = spec.reward_threshold if solved.threshold is None else solved.threshold
         self.summary = Summary("running", self.settings.seed, versions=library_versions())
         self.history = History(smoothed_return=solved.start)
         self.recent_returns: deque[float] = deque(maxlen=solved.window)

@@ -5,11 +5,11 @@ from itertools import accumulate, pairwise
 
 import psutil
 
-from rlrun import limits
 from rlrun.algos.feeds import AsyncRollouts, Episodes, Feed, Replay
-from rlrun.envs.interface import Task
+from rlrun.envs.interface import EnvSpec
 from rlrun.errors import Refusal
 from rlrun.settings import RunSettings
+from rlrun.system import limits
 from rlrun.training.chunk import Chunk
 
 FLOAT_BYTES = 4
@@ -22,15 +22,15 @@ IN_OTHER_PROCESSES = ("algo.workers=", "env.backend=")  # parts that `ulimit` do
 UNFILLED = ", though the run never fills it,"  # a part that is reserved, but never occupied
 
 
-def model_bytes(settings: RunSettings, task: Task) -> dict[str, int]:
+def model_bytes(settings: RunSettings, spec: EnvSpec) -> dict[str, int]:
     """By the key that decides each part. An encoder's own weights are unknown until it is built."""
     network, envs = settings.network, settings.env.num_envs
-    widths = network.hidden if network.target else (task.obs_size, *network.hidden)
+    widths = network.hidden if network.target else (spec.obs_size, *network.hidden)
     weights = sum(inputs * outputs for inputs, outputs in pairwise((*widths, 1)))
-    env_bytes = KERNEL_ENV_BYTES if task.has_kernel else GYMNASIUM_ENV_BYTES
+    env_bytes = KERNEL_ENV_BYTES if spec.has_kernel else GYMNASIUM_ENV_BYTES
     parts = {
         f"network.hidden={list(network.hidden)}": weights * COPIES_OF_WEIGHTS * FLOAT_BYTES,
-        f"env.num_envs={envs}": envs * (env_bytes + 3 * task.obs_size * FLOAT_BYTES),
+        f"env.num_envs={envs}": envs * (env_bytes + 3 * spec.obs_size * FLOAT_BYTES),
     }
     if settings.env.backend == "async":
         parts[f"env.backend=async with env.num_envs={envs}"] = envs * ENV_PROCESS_BYTES
@@ -38,12 +38,12 @@ def model_bytes(settings: RunSettings, task: Task) -> dict[str, int]:
 
 
 def experience_bytes(
-    settings: RunSettings, task: Task, feed: Feed, action_size: int
+    settings: RunSettings, spec: EnvSpec, feed: Feed, action_size: int
 ) -> dict[str, int]:
-    obs_bytes = task.obs_size * task.obs_dtype(0).itemsize
+    obs_bytes = spec.obs_size * spec.obs_dtype(0).itemsize
     stored = 2 * obs_bytes + (action_size + 1) * FLOAT_BYTES + 2
     in_update = (
-        2 * task.obs_size + sum(settings.network.hidden) * COPIES_OF_ACTIVATIONS
+        2 * spec.obs_size + sum(settings.network.hidden) * COPIES_OF_ACTIVATIONS
     ) * FLOAT_BYTES
     envs = settings.env.num_envs
     if isinstance(feed, Replay):
@@ -56,18 +56,18 @@ def experience_bytes(
             f"algo.rollout_steps={feed.steps}": feed.steps * envs * stored,
         }
     if isinstance(feed, Episodes):
-        key, steps = "env.max_episode_steps", task.max_episode_steps or 0
+        key, steps = "env.max_episode_steps", spec.max_episode_steps or 0
     else:
         key, steps = "algo.rollout_steps", feed.steps
     parts = {f"{key}={steps} with env.num_envs={envs}": steps * envs * (stored + in_update)}
     if isinstance(feed, AsyncRollouts):
-        each = WORKER_BYTES + sum((parts | model_bytes(settings, task)).values())
+        each = WORKER_BYTES + sum((parts | model_bytes(settings, spec)).values())
         parts[f"algo.workers={feed.workers}"] = (feed.workers - 1) * each
     return parts
 
 
-def member_bytes(settings: RunSettings, task: Task, feed: Feed, action_size: int) -> int:
-    parts = model_bytes(settings, task) | experience_bytes(settings, task, feed, action_size)
+def member_bytes(settings: RunSettings, spec: EnvSpec, feed: Feed, action_size: int) -> int:
+    parts = model_bytes(settings, spec) | experience_bytes(settings, spec, feed, action_size)
     return sum(_occupied(parts).values())
 
 

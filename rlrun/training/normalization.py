@@ -5,17 +5,17 @@ import torch
 from gymnasium.spaces import Discrete, MultiBinary, MultiDiscrete
 from torch import Tensor, nn
 
-from rlrun.envs.interface import Task
+from rlrun.envs.interface import EnvSpec
 from rlrun.envs.spaces import BRIGHT
 from rlrun.jit import bind, njit
 
 CLIP = 10.0
 
 
-def has_measurements(task: Task) -> bool:
+def has_measurements(spec: EnvSpec) -> bool:
     """Pixels and one-hot codes already lie between 0 and 1, so they are never standardised."""
-    coded = isinstance(task.observation_space, Discrete | MultiDiscrete | MultiBinary)
-    return not (task.is_image or coded)
+    coded = isinstance(spec.observation_space, Discrete | MultiDiscrete | MultiBinary)
+    return not (spec.is_image or coded)
 
 
 class PixelScale(nn.Module):

@@ -32,7 +32,7 @@ class Routine:
     def entries(self) -> dict[str, Entry]:
         return {"act": self.act, **self.updates}
 
-    def rehearse(self) -> None:
+    def dry_run(self) -> None:
         """Run each entry once, so that it lays out its buffers, and undo what that learnt."""
         with self.undoing():
             for entry in self.entries().values():

@@ -64,4 +64,4 @@ class Saver:
         reasons = differences(saved.header["circumstances"], self.circumstances)
         if isinstance(self.routine, AsyncRoutine) and self.routine.feed.workers > 1:
             reasons.append("its workers start new episodes")
-        return reasons + [f"in {self.chunk.task.id}, {doubt}" for doubt in doubts]
+        return reasons + [f"in {self.chunk.spec.id}, {doubt}" for doubt in doubts]

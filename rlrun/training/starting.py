@@ -26,14 +26,14 @@ def start_routine(
     if chunk.gpu_failure:
         note(f"Running on the CPU, as {chunk.gpu_failure}.")
     members = chunk.members()
-    routine = build_routine(members, chunk.task)
-    routine.rehearse()
+    routine = build_routine(members, chunk.spec)
+    routine.dry_run()
     if isinstance(routine, AsyncRoutine):
         routine.share(shared)
     runner = runner_for(chunk, routine, note, should_stop)
     seeds = [member.seed for member in members]
     env = members[0].env
-    envs = make_envs(env, chunk.task, [env_seeds(seed, env.num_envs) for seed in seeds])
+    envs = make_envs(env, chunk.spec, [env_seeds(seed, env.num_envs) for seed in seeds])
     routine.start(runner, envs, seeds)
     for padding in set(range(chunk.width)) - chunk.by_slot().keys():
         routine.retire(padding)

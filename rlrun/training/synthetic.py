@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
-from rlrun.envs.interface import Task
+from rlrun.envs.interface import EnvSpec
 from rlrun.models.actions import Choices
 from rlrun.training.entries import MinibatchUpdate, ReplayUpdate
 from rlrun.training.replay import ReplayRoutine
@@ -16,10 +16,10 @@ OBSERVATIONS = 61  # distinct ones
 REACH = 4.0  # of an observation's values, where its space allows more
 
 
-def fill(routine: Routine, task: Task, member: int, seed: int) -> None:
+def fill(routine: Routine, spec: EnvSpec, member: int, seed: int) -> None:
     """Put into one member's rows all that the loop would, as from the middle of a run."""
     rng, learner, storage = np.random.default_rng(seed), routine.learner, routine.storage
-    observations = _observations(task, rng)
+    observations = _observations(spec, rng)
     slots = REPLAY_SLOTS if isinstance(routine, ReplayRoutine) else None
     obs, action, reward, next_obs, terminated, truncated = (a[member, :, :slots] for a in storage)
     for array in (obs, next_obs, routine.act.obs.numpy()[member]):
@@ -58,12 +58,12 @@ def fill(routine: Routine, task: Task, member: int, seed: int) -> None:
         sample.rewards.numpy()[member] = rng.normal(size=(size, n)) * (np.arange(n) < span[:, None])
 
 
-def _observations(task: Task, rng: np.random.Generator) -> np.ndarray:
+def _observations(spec: EnvSpec, rng: np.random.Generator) -> np.ndarray:
     """Flat ones, within the space's bounds."""
-    shape = (OBSERVATIONS, task.obs_size)
-    if task.is_image:
+    shape = (OBSERVATIONS, spec.obs_size)
+    if spec.is_image:
         return rng.integers(256, size=shape, dtype=np.uint8)
-    box = spaces.flatten_space(task.observation_space)
+    box = spaces.flatten_space(spec.observation_space)
     assert isinstance(box, spaces.Box)
     low = np.clip(-REACH / 2, box.low, box.high)
     values = rng.uniform(low, np.minimum(low + REACH, box.high), shape)

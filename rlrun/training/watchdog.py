@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from types import FrameType
 
-from rlrun.processes import STOP_SIGNALS
+from rlrun.system.processes import STOP_SIGNALS
 
 GRACE_SECONDS = 5.0  # that one call into the env may still take, once a stop is asked for
 POLL_SECONDS = 0.5

@@ -67,7 +67,7 @@ def replayed(*steps):
 
 
 def learner_of(*plans):
-    return Learner([each.settings for each in plans], plans[0].task)
+    return Learner([each.settings for each in plans], plans[0].spec)
 
 
 def linear_trainer(algo, *overrides, continuous=None):

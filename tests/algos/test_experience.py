@@ -150,8 +150,8 @@ def test_target_actions_respect_and_span_each_dimensions_bounds(algo):
 def test_sacs_target_entropy_is_minus_the_number_of_action_components():
     job = plan(*quick("sac", "OffCentre", False))
     assert learner_of(job).trainer.target_entropy == -2
-    grid = replace(job.task, action_space=Box(-1, 1, (2, 3)))
-    assert learner_of(replace(job, task=grid)).trainer.target_entropy == -6
+    grid = replace(job.spec, action_space=Box(-1, 1, (2, 3)))
+    assert learner_of(replace(job, spec=grid)).trainer.target_entropy == -6
 
 
 @pytest.mark.parametrize("algo", REPLAYING)

@@ -48,8 +48,8 @@ def reported(monkeypatch):
     """Gains (step, tag, real samples) for every metric that a trainer returns."""
     found, routine_for = [], assembly.routine_for
 
-    def watched(learner, task):
-        routine, trainer = routine_for(learner, task), learner.trainer
+    def watched(learner, spec):
+        routine, trainer = routine_for(learner, spec), learner.trainer
         for name in ("prepare", "update", "delayed_update"):
             if hasattr(trainer, name):
                 setattr(trainer, name, recording(getattr(trainer, name), learner.clock))
@@ -107,7 +107,7 @@ def test_td_delta_is_the_signed_error_of_one_step(tmp_path, monkeypatch, algo, v
     """Every step pays 1 and the critic is constant, so delta is 1 + 0.5 V - V."""
     routine_for = assembly.routine_for
 
-    def with_constant_critic(learner, task):
+    def with_constant_critic(learner, spec):
         trainer = learner.trainer
         network = trainer.critic.network
         target = getattr(trainer, "target_critic", trainer.critic).network
@@ -116,7 +116,7 @@ def test_td_delta_is_the_signed_error_of_one_step(tmp_path, monkeypatch, algo, v
                 weight, bias = pieces(network, *network.layers, twin=twin, of=flat)
                 weight.zero_()
                 bias.fill_(value)
-        return routine_for(learner, task)
+        return routine_for(learner, spec)
 
     monkeypatch.setattr(assembly, "routine_for", with_constant_critic)
     still = ("optimizer.lr=0", "network.hidden=[]", "algo.gamma=0.5", "total_steps=32")

@@ -94,7 +94,7 @@ def test_a_variance_that_underflows_has_a_finite_gradient():
 def test_a_bounded_mean_squashes_only_the_components_that_have_bounds():
     job = plan(*quick("a2c", "OffCentre"), "network.hidden=[]", "algo.bounded_mean=true")
     box = spaces.Box(np.float32([0, -np.inf]), np.float32([4, np.inf]))
-    learner = learner_of(replace(job, task=replace(job.task, action_space=box)))
+    learner = learner_of(replace(job, spec=replace(job.spec, action_space=box)))
     set_layer(learner.trainer.actor, "mean", [0, 0], [math.atanh(0.5), 7])
     close(learner(column(0)), [3, 7])
 

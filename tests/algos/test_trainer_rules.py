@@ -48,7 +48,7 @@ def using(name):
     job = built_in(next((key for key, base in TRAINERS.items() if issubclass(cls, base)), "a2c"))
     part = "network" if name.endswith("Network") else "algo"
     changed = {part: replace(getattr(job.settings, part), target=target)}
-    return replace(job.settings, **changed), job.task
+    return replace(job.settings, **changed), job.spec
 
 
 @pytest.mark.parametrize("name", MARKED)
@@ -82,7 +82,7 @@ def test_every_built_in_trainer_keeps_the_rules_but_is_spared_the_check(line, mo
     monkeypatch.setattr(checking, "check_rules", lambda *_: checked.append(True))
     job = plan(*quick(algo), *changes)
     assert bool(checked) == ("_target_" in line)
-    check_rules(job.settings, job.task)
+    check_rules(job.settings, job.spec)
 
 
 @pytest.mark.parametrize("place", ["module", "class", "table"])
@@ -97,17 +97,17 @@ def test_a_patch_of_rlruns_own_code_is_held_to_the_rules(place, monkeypatch):
             network.ACTIVATIONS, job.settings.network.activation, lambda x: x / x.max()
         )
     with pytest.raises(BrokenRule, match=rf"{re.escape(__file__)}, line \d+ breaks rule 1"):
-        checking.check(job.settings, job.task)
+        checking.check(job.settings, job.spec)
 
 
 def test_what_constructors_draw_from_global_generators_depends_on_the_seed_alone():
-    settings, task = using("LawfulRandomNetwork")
+    settings, spec = using("LawfulRandomNetwork")
     settings = replace(settings, algo=using("LawfulState")[0].algo)
 
     def built(*seeds):
         for draw in (random.random, np.random.rand, lambda: torch.rand(1)):
             draw()
-        trainer = Learner([replace(settings, seed=seed) for seed in seeds], task).trainer
+        trainer = Learner([replace(settings, seed=seed) for seed in seeds], spec).trainer
         return trainer.offset, trainer.actor.network.weights[-1, :4].tolist()  # the gain
 
     assert built(1) == built(1) == built(5, 1)

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import yaml
 
-from rlrun.cli.flat import nested
-from rlrun.cli.saved import read_values
+from rlrun.config.flat import nested
+from rlrun.config.saved import read_values
 from rlrun.records.summary import Summary
 from rlrun.records.writer import RunWriter
 

@@ -9,7 +9,7 @@ from support import plan
 from rlrun import api
 from rlrun.analysis.diagnosis.advice import Advice
 from rlrun.cli import resume
-from rlrun.presets import preset_steps
+from rlrun.config.presets import preset_steps
 from rlrun.records.summary import Summary
 from rlrun.registry import TRAINERS
 

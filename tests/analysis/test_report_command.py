@@ -9,8 +9,8 @@ from xml.etree import ElementTree
 import pytest
 from fake_runs import OLD_SWEEP, fake_run
 
+from rlrun.analysis.gathering import gather
 from rlrun.cli import report
-from rlrun.cli.gathering import gather
 from rlrun.errors import Refusal
 from rlrun.records.summary import Diagnosis
 from rlrun.records.sweep import Listed, SweepIndex
@@ -67,7 +67,7 @@ def test_a_sweep_and_a_lone_run_are_named_by_what_was_typed(tmp_path):
 
 
 def test_unfinished_and_older_runs_are_diagnosed_by_the_report(tmp_path, monkeypatch):
-    monkeypatch.setattr("rlrun.cli.gathering.diagnose", lambda *_: ["found"])
+    monkeypatch.setattr("rlrun.analysis.gathering.diagnose", lambda *_: ["found"])
     for seed, result in enumerate([1, "running", "interrupted"]):
         fake_run(tmp_path / str(seed), result, seed)
     configurations, _ = gather([tmp_path, OLD_SWEEP / "algo=ppo"])

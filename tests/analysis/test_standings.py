@@ -6,7 +6,7 @@ import pytest
 from fake_runs import fake_run
 from support import scalars
 
-from rlrun.cli.closing import close_run, close_sweep
+from rlrun.cli.summaries import close_run, close_sweep
 from rlrun.records.summary import Diagnosis
 from rlrun.records.sweep import Listed, SweepIndex
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from rlrun.cli.composer import Composer, hydra_errors_as_refusals
-from rlrun.cli.overrides import expand, parse, refuse_sweeps
-from rlrun.cli.planning import Plan, plan_jobs
-from rlrun.cli.resolver import Resolved, refuse_unused
+from rlrun.config.composer import Composer, hydra_errors_as_refusals
+from rlrun.config.overrides import expand, parse, refuse_sweeps
+from rlrun.config.resolver import Resolved, refuse_unused
 from rlrun.errors import Refusal
+from rlrun.launch.planning import Plan, plan_jobs
 
 # Made-up algos and presets, so that tuning the real ones changes no expectation here.
 FILES = {

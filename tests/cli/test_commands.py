@@ -10,7 +10,7 @@ import pytest
 from cli_support import write_files
 from omegaconf import OmegaConf
 
-from rlrun.cli import files
+from rlrun.config import files
 from rlrun.records.summary import Summary
 from rlrun.registry import TRAINERS
 

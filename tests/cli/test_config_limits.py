@@ -3,9 +3,9 @@
 import pytest
 from cli_support import refusal, resolve, write_files
 
-from rlrun.cli import schema, stored
-from rlrun.cli.composer import Composer
-from rlrun.cli.overrides import expand, parse
+from rlrun.config import schema, stored
+from rlrun.config.composer import Composer
+from rlrun.config.overrides import expand, parse
 from rlrun.settings import Count
 
 

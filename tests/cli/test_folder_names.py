@@ -5,9 +5,9 @@ import pytest
 from cli_support import refusal, resolve
 from omegaconf import OmegaConf
 
-from rlrun.cli import folders, naming
-from rlrun.cli.composer import Composer
-from rlrun.cli.overrides import parse
+from rlrun.config import folders, naming
+from rlrun.config.composer import Composer
+from rlrun.config.overrides import parse
 
 SAFE = re.compile(r"[\w.,=+~-]*[\w]")
 

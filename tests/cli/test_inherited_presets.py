@@ -5,7 +5,7 @@ from cli_support import resolve, write_files
 
 from rlrun.algos.ppo import PPO
 from rlrun.algos.sac import SAC
-from rlrun.cli.files import CONF
+from rlrun.config.files import CONF
 
 
 class MyPPO(PPO):

@@ -10,13 +10,13 @@ import yaml
 from cli_support import plan, refusal, resolve, write_files
 
 import rlrun
-from rlrun.cli import folders, stored
-from rlrun.cli.composer import Composer, hydra_errors_as_refusals
-from rlrun.cli.overrides import parse
-from rlrun.cli.saved import open_run
-from rlrun.cli.tune.experiment import write_experiment
-from rlrun.cli.tune.space import Space
+from rlrun.config import folders, stored
+from rlrun.config.composer import Composer, hydra_errors_as_refusals
+from rlrun.config.overrides import parse
+from rlrun.config.saved import open_run
 from rlrun.records.sweep import SweepIndex
+from rlrun.tune.experiment import write_experiment
+from rlrun.tune.space import Space
 
 TINY = (
     *("env.id=reporting_env:Reporting-v0", "preset=null", "network.hidden=[]", "total_steps=8"),

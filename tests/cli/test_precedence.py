@@ -5,9 +5,9 @@ from cli_support import FILES, plan, resolve, write_files
 from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
-from rlrun.cli.composer import Composer
-from rlrun.cli.files import CONF
-from rlrun.cli.overrides import expand, line_of, parse
+from rlrun.config.composer import Composer
+from rlrun.config.files import CONF
+from rlrun.config.overrides import expand, line_of, parse
 
 
 @pytest.fixture(scope="module")

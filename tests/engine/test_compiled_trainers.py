@@ -102,8 +102,8 @@ class TestEachAlgorithm:
     def test_every_other_setting_changes_the_key(self, algo):
         def keys(*changes):
             job = plan(*overrides(algo, "compiled"), *changes)
-            single = engines.rehearsed_single(job.settings, job.task)
-            return set(engines.source_keys(job.settings, job.task, single).values())
+            single = engines.single_routine(job.settings, job.spec)
+            return set(engines.source_keys(job.settings, job.spec, single).values())
 
         job = plans(algo, "compiled")[-1]
         others = {"reduction": "sum", "variance": "state", "noise": "gaussian", "target_entropy": 3}

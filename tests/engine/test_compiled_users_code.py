@@ -44,8 +44,8 @@ def test_each_run_and_each_member_computes_with_its_own_values(monkeypatch):
 
 def test_only_rlruns_own_code_in_the_plain_command_is_keyed_without_tracing(monkeypatch):
     def is_traced(job):
-        single = engines.rehearsed_single(job.settings, job.task)
-        return not engines.source_keys(job.settings, job.task, single)
+        single = engines.single_routine(job.settings, job.spec)
+        return not engines.source_keys(job.settings, job.spec, single)
 
     monkeypatch.setenv("FACTOR", "1")
     built_in = plan(*quick("a2c"))

@@ -79,8 +79,8 @@ class OnlyMeta(TorchDispatchMode):
 def test_no_entry_touches_the_cpu_or_reads_a_value(case):
     """Either would break a CUDA graph. A meta tensor has no value to read."""
     plans = members(case)
-    routine = build_routine([each.settings for each in plans], plans[0].task)
-    routine.rehearse()
+    routine = build_routine([each.settings for each in plans], plans[0].spec)
+    routine.dry_run()
     for exchange in OnDevice(routine.entries(), "meta").exchanges.values():
         with OnlyMeta():
             exchange.forward()
@@ -93,7 +93,7 @@ def test_cudnn_is_exact_inside_an_entry_and_as_it_was_outside(monkeypatch):
 
     monkeypatch.setattr(torch.backends.cudnn, "benchmark", True)
     one = plan(*quick("a2c"))
-    runner, inside = OnDevice(build_routine([one.settings], one.task).entries(), TWINS_ON_CPU), []
+    runner, inside = OnDevice(build_routine([one.settings], one.spec).entries(), TWINS_ON_CPU), []
     runner.exchanges["act"].forward = lambda: inside.append(flags())
     runner.calls["act"]()
     assert (inside, flags()) == ([(True, False, False)], (False, True, True))

@@ -24,10 +24,10 @@ from rlrun.engine.compiler import find_compiler
 from rlrun.engine.keys import traced_key
 from rlrun.engine.tape import record
 from rlrun.errors import Refusal
+from rlrun.launch.grouping import make_chunks
 from rlrun.settings import Job
-from rlrun.sweep.grouping import make_chunks
 from rlrun.training.assembly import build_routine
-from rlrun.training.engines import refuse_missing_compiler, rehearsed_single, runner_for
+from rlrun.training.engines import refuse_missing_compiler, runner_for, single_routine
 from rlrun.training.entries import take
 
 needs_compiler = pytest.mark.skipif(not find_compiler(), reason="needs a C++ compiler")
@@ -204,9 +204,7 @@ def test_without_a_working_compiler_only_auto_goes_on(own_cache, monkeypatch, co
     def engine(typed):
         job = plan(*quick("a2c"), f"engine={typed}")
         chunk = replace(chunk_of([job]), engine="compiled")
-        return runner_for(
-            chunk, rehearsed_single(job.settings, job.task), notes.append, bool
-        ).engine
+        return runner_for(chunk, single_routine(job.settings, job.spec), notes.append, bool).engine
 
     notes = []
     monkeypatch.setenv("CXX", compiler)
@@ -222,14 +220,14 @@ def test_a_missing_compiler_is_known_before_training(own_cache, monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
     job = plan(*quick("a2c"), "engine=compiled")
     with pytest.raises(Refusal, match="CXX=no-such-compiler was not found"):
-        refuse_missing_compiler(job.settings, job.task)
+        refuse_missing_compiler(job.settings, job.spec)
 
 
 @needs_compiler
 def test_auto_compiles_only_what_repays_it(monkeypatch):
     def engine(steps):
         job = plan(*quick("a2c"), "engine=auto", f"total_steps={steps}")
-        return make_chunks([Job(job.settings, {}, None)], [job.task])[0].engine
+        return make_chunks([Job(job.settings, {}, None)], [job.spec])[0].engine
 
     assert (engine(1e3), engine(1e7)) == ("eager", "compiled")
     monkeypatch.setenv("CXX", "no-such-compiler")
@@ -240,9 +238,9 @@ def test_auto_compiles_only_what_repays_it(monkeypatch):
 def test_auto_says_where_a_compiler_would_have_paid(monkeypatch, steps, lines):
     monkeypatch.setenv("CXX", "no-such-compiler")
     job = plan(*quick("a2c"), "engine=auto", f"total_steps={steps}")
-    (chunk,) = make_chunks([Job(job.settings, {}, None)], [job.task])
+    (chunk,) = make_chunks([Job(job.settings, {}, None)], [job.spec])
     notes = []
-    runner = runner_for(chunk, build_routine([job.settings], job.task), notes.append, lambda: False)
+    runner = runner_for(chunk, build_routine([job.settings], job.spec), notes.append, lambda: False)
     assert runner.engine == "eager"
     assert ["C++ compiler" in note for note in notes] == [True] * lines
 

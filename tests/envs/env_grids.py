@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from gymnasium import spaces
 
-from rlrun.envs.make import inspect_task, make_envs
+from rlrun.envs.make import inspect_env, make_envs
 from rlrun.settings import EnvSettings
 
 CLASSIC = ["CartPole-v1", "Pendulum-v1", "Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0"]
@@ -21,7 +21,7 @@ def env_settings(env_id, **changes):
 @contextmanager
 def grid(env_id, seeds=((0, 1), (2, 3)), **changes):
     settings = env_settings(env_id, **changes)
-    envs = make_envs(settings, inspect_task(settings), seeds)
+    envs = make_envs(settings, inspect_env(settings), seeds)
     try:
         envs.reset()
         yield envs
@@ -39,7 +39,7 @@ def step(envs, action, active=None):
 
 
 def random_action(envs, rng):
-    space, shape = envs.task.action_space, envs.reward.shape
+    space, shape = envs.spec.action_space, envs.reward.shape
     if isinstance(space, spaces.Discrete):
         return (space.start + rng.integers(space.n, size=(*shape, 1))).astype(np.float32)
     return rng.uniform(space.low, space.high, (*shape, *space.shape)).astype(np.float32)

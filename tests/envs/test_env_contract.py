@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rlrun.envs.contract import Breach, obs_reader
-from rlrun.envs.trial import try_task
+from rlrun.envs.trial import try_env
 from rlrun.errors import Refusal
 
 VECTOR, PIXELS = Box(-1, 1, (3,)), Box(0, 255, (2, 2), np.uint8)
@@ -132,14 +132,14 @@ gym.register("Seedless-v0", Seedless)
 )
 def test_a_trial_refuses_an_env_of_another_form(env_id, kwargs, cause):
     with pytest.raises(Refusal, match=env_id) as caught:
-        try_task(env_settings(env_id, kwargs=kwargs), several=False)
+        try_env(env_settings(env_id, kwargs=kwargs), several=False)
     assert cause in str(caught.value)
     assert "\n" not in str(caught.value)
 
 
 def test_a_reset_that_takes_no_seed_is_refused():
     with pytest.raises(Refusal, match=r"old Gym's.*reset\(self, \*, seed=None"):
-        try_task(env_settings("Seedless-v0"), several=False)
+        try_env(env_settings("Seedless-v0"), several=False)
 
 
 @pytest.mark.parametrize("reward", [3, np.float32(3), np.array([3.0]), [[3]], torch.tensor(3.0)])
@@ -156,11 +156,11 @@ def test_rewards_and_flags_may_be_any_one_number(reward, ended):
 
 def test_text_for_a_switch_is_refused():
     with pytest.raises(Refusal, match="is_slippery=n is text"):
-        try_task(env_settings("FrozenLake-v1", kwargs={"is_slippery": "n"}), several=False)
+        try_env(env_settings("FrozenLake-v1", kwargs={"is_slippery": "n"}), several=False)
 
 
 def test_a_module_that_python_s_own_hides_is_named(tmp_path, monkeypatch):
     (tmp_path / "sched.py").touch()
     monkeypatch.chdir(tmp_path)
     with pytest.raises(Refusal, match=r"sched\.py is never imported"):
-        try_task(env_settings("sched:Jobs-v0"), several=False)
+        try_env(env_settings("sched:Jobs-v0"), several=False)

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from env_grids import CLASSIC, OUTPUTS, env_settings, grid, outputs, random_action, rollout, step
 
-from rlrun.envs.make import inspect_task
+from rlrun.envs.make import inspect_env
 
 SEEDS = ((0, 1), (2**32 - 1, 2**63 + 5))
 
@@ -19,7 +19,7 @@ def pump(envs, rng):
     """Member 0 acts at random. Member 1 pushes the way it is moving, to reach walls and goals."""
     action = random_action(envs, rng)
     push = np.sign(envs.obs[1, :, -1:])
-    space = envs.task.action_space
+    space = envs.spec.action_space
     if isinstance(space, gym.spaces.Discrete):
         action[1] = np.where(push > 0, space.n - 1, 0)
     else:
@@ -34,7 +34,7 @@ def compare(env_id, steps, **changes):
         grid(env_id, SEEDS, **changes) as kernel,
         grid(env_id, SEEDS, backend="gymnasium", **changes) as reference,
     ):
-        assert kernel.task.has_kernel and not reference.task.has_kernel
+        assert kernel.spec.has_kernel and not reference.spec.has_kernel
         assert outputs(kernel) == outputs(reference)
         for count in range(steps):
             action = pump(reference, rng)
@@ -80,7 +80,7 @@ def test_reset_rewinds_past_a_block_of_starts():
     ],
 )
 def test_a_changed_task_gets_no_kernel(changes):
-    assert not inspect_task(env_settings("Pendulum-v1", **changes)).has_kernel
+    assert not inspect_env(env_settings("Pendulum-v1", **changes)).has_kernel
 
 
 @pytest.mark.parametrize(
@@ -94,7 +94,7 @@ def test_an_id_registered_anew_gets_no_kernel(spec, monkeypatch):
     monkeypatch.setitem(
         gym.registry, "Pendulum-v1", gym.envs.registration.EnvSpec("Pendulum-v1", **spec)
     )
-    assert not inspect_task(env_settings("Pendulum-v1")).has_kernel
+    assert not inspect_env(env_settings("Pendulum-v1")).has_kernel
 
 
 def test_the_arrays_are_overwritten_in_place():

@@ -10,7 +10,7 @@ import pytest
 from env_grids import env_settings, grid, rollout, step
 from gymnasium import spaces
 
-from rlrun.envs.make import inspect_task, make_env
+from rlrun.envs.make import inspect_env, make_env
 from rlrun.errors import Refusal
 
 
@@ -20,7 +20,7 @@ def wrapper(name, **kwargs):
 
 def refusal(env_id, **changes):
     with pytest.raises(Refusal) as caught:
-        inspect_task(env_settings(env_id, **changes))
+        inspect_env(env_settings(env_id, **changes))
     message = str(caught.value)
     assert "\n" not in message
     assert len(message) < 300
@@ -67,7 +67,7 @@ def test_wrappers_apply_in_order_and_shape_the_task(backend):
         wrapper("ClipReward", max_reward=0.5),
     )
     with grid("probe_envs:ThreeSteps-v0", [[0]], backend=backend, wrappers=wrappers) as envs:
-        assert envs.task.obs_shape == (3, 1)
+        assert envs.spec.obs_shape == (3, 1)
         last = rollout(envs, 2, where=(0, 0))[-1]
         assert (last["obs"], last["reward"]) == ([0, 1, 2], 0.5)
 
@@ -83,7 +83,7 @@ def test_wrappers_apply_in_order_and_shape_the_task(backend):
 )
 def test_the_task_states_the_limit_that_applies(changes, limit):
     with grid("probe_envs:Forever-v0", [[0]], **changes) as envs:
-        assert envs.task.max_episode_steps == limit
+        assert envs.spec.max_episode_steps == limit
         cuts = [seen["truncated"] for seen in rollout(envs, limit, where=(0, 0))]
         assert cuts == [False] * (limit - 1) + [True]
 
@@ -176,10 +176,10 @@ def test_unsupported_spaces_are_refused(kwargs, words):
 def test_a_missing_extra_names_its_command_and_no_refusal_loads_a_heavy_library(tmp_path):
     script = """
 sys.modules["Box2D"] = sys.modules["mujoco"] = None
-from env_grids import env_settings, inspect_task
+from env_grids import env_settings, inspect_env
 for env_id in ("CartPole-v1", "LunarLander-v3", "Hopper-v5", "CartPol-v1"):
     try:
-        inspect_task(env_settings(env_id))
+        inspect_env(env_settings(env_id))
     except Exception as error:
         print(repr(error))
 print(sorted({"numba", "torch", "hydra"} & set(sys.modules)))

@@ -5,7 +5,7 @@ import pytest
 from env_grids import env_settings, grid, step
 from gymnasium import spaces
 
-from rlrun.envs.make import inspect_task
+from rlrun.envs.make import inspect_env
 from rlrun.envs.spaces import action_decoder
 
 both_backends = pytest.mark.parametrize("backend", ["gymnasium", "async"])
@@ -37,7 +37,7 @@ NESTED = spaces.Dict(
 )
 def test_observations_become_flat_float32(space, obs, shape, flat):
     with grid("probe_envs:Spaces-v0", kwargs={"observation_space": space, "obs": obs}) as envs:
-        assert envs.task.obs_shape == shape
+        assert envs.spec.obs_shape == shape
         assert envs.obs.dtype == np.float32
         assert envs.obs[1, 1].tolist() == flat
         step(envs, 0)
@@ -47,9 +47,9 @@ def test_observations_become_flat_float32(space, obs, shape, flat):
 @both_backends
 def test_images_stay_uint8(backend):
     with grid("probe_envs:ImageObs-v0", [[0]], backend=backend) as envs:
-        assert envs.task.is_image
+        assert envs.spec.is_image
         assert envs.obs.dtype == np.uint8
-        picture = envs.obs.reshape(envs.task.obs_shape)
+        picture = envs.obs.reshape(envs.spec.obs_shape)
         assert picture.shape == (8, 8, 3)
         assert picture[0, :, 0].tolist() == [0] * 4 + [255] * 4
 
@@ -123,8 +123,8 @@ def test_an_action_is_in_its_space_and_outlives_the_buffer(space, action, expect
 
 
 def test_a_task_describes_its_env():
-    task = inspect_task(env_settings("CartPole-v1"))
-    assert (task.obs_shape, task.action_space) == ((4,), spaces.Discrete(2))
-    assert (task.max_episode_steps, task.reward_threshold) == (500, 475)
-    assert inspect_task(env_settings("CartPole")).max_episode_steps == 500
-    assert inspect_task(env_settings("probe_envs:Endless-v0")).max_episode_steps is None
+    spec = inspect_env(env_settings("CartPole-v1"))
+    assert (spec.obs_shape, spec.action_space) == ((4,), spaces.Discrete(2))
+    assert (spec.max_episode_steps, spec.reward_threshold) == (500, 475)
+    assert inspect_env(env_settings("CartPole")).max_episode_steps == 500
+    assert inspect_env(env_settings("probe_envs:Endless-v0")).max_episode_steps is None

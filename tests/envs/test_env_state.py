@@ -95,15 +95,15 @@ def test_what_referred_to_what_still_does():
 
 def test_a_data_set_is_neither_stored_nor_damaged():
     def make():
-        table, tasks = np.arange(40_000.0).reshape(-1, 2), [{"id": [n]} for n in range(500)]
-        return SimpleNamespace(table=table, row=table[0], tasks=tasks, task=tasks[0])
+        table, specs = np.arange(40_000.0).reshape(-1, 2), [{"id": [n]} for n in range(500)]
+        return SimpleNamespace(table=table, row=table[0], specs=specs, spec=specs[0])
 
     first, second = make(), make()
     origin = note_origin(roots := {"env": Root(first)})
     assert sum(part.nbytes for part in capture(roots, origin).values()) < 1000
-    assert not carried(first, second, lambda e: vars(e).update(row=e.table[7], task=e.tasks[7]))
-    assert (second.row.tolist(), second.task) == ([14, 15], {"id": [7]})
-    assert (second.table[0].tolist(), second.tasks[0]) == ([0, 1], {"id": [0]})
+    assert not carried(first, second, lambda e: vars(e).update(row=e.table[7], spec=e.specs[7]))
+    assert (second.row.tolist(), second.spec) == ([14, 15], {"id": [7]})
+    assert (second.table[0].tolist(), second.specs[0]) == ([0, 1], {"id": [0]})
 
 
 def test_what_a_function_closes_over_comes_back():

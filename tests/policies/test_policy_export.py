@@ -46,7 +46,7 @@ def assert_same_actions(file, policy):
     """On batches of other sizes than the export saw. Returns the names of the inputs."""
     session = onnxruntime.InferenceSession(file.read_bytes())  # so nothing beside it is read
     names = [each.name for each in session.get_inputs()]
-    space, action_space = policy.task.observation_space, policy.task.action_space
+    space, action_space = policy.spec.observation_space, policy.spec.action_space
     space.seed(1)
     for size in (1, 50):
         observations = [space.sample() for _ in range(size)]
@@ -68,7 +68,7 @@ def test_an_export_acts_as_the_policy_does(algo, tmp_path):
     generator = torch.Generator().manual_seed(0)
     for network in policy.learner.modules():
         if isinstance(network, Network):
-            spread = 0.1 if policy.task.is_image else 0.7
+            spread = 0.1 if policy.spec.is_image else 0.7
             network.weights.detach().normal_(0, spread, generator=generator)
 
     assert export(policy, tmp_path / "policy.onnx") <= 1e-5

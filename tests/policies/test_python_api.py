@@ -17,9 +17,9 @@ from probe_envs import Faulty
 from support import episodes, quick, scalars
 
 import rlrun
-from rlrun.processes import CONTEXT
 from rlrun.records.summary import Summary
 from rlrun.records.writer import EPISODES_FILE, EVENTS_FILE
+from rlrun.system.processes import CONTEXT
 
 
 class Interrupts(Faulty):

@@ -12,17 +12,17 @@ from kills import results
 from support import chunk_of, plan, quick
 
 from rlrun.analysis.diagnosis import rules
-from rlrun.cli.overrides import parse
-from rlrun.cli.slurm import on_resume
+from rlrun.config.overrides import parse
 from rlrun.engine import cuda
+from rlrun.launch.slurm import queue, sending, task
+from rlrun.launch.slurm import watch as watching
+from rlrun.launch.slurm.queue import Entry, SlurmError
+from rlrun.launch.slurm.request import on_resume
+from rlrun.launch.slurm.submission import Submission
+from rlrun.launch.slurm.task import ArrayTask
+from rlrun.launch.workers import Stop, give_up
 from rlrun.records.checkpoint import LATEST
 from rlrun.records.summary import Diagnosis, Summary
-from rlrun.sweep.slurm import queue, sending, task
-from rlrun.sweep.slurm import watch as watching
-from rlrun.sweep.slurm.queue import Entry, SlurmError
-from rlrun.sweep.slurm.submission import Submission
-from rlrun.sweep.slurm.task import ArrayTask
-from rlrun.sweep.workers import Stop, give_up
 from rlrun.training import gpu_check
 
 
@@ -99,7 +99,7 @@ def test_tasks_on_a_single_instance_env_never_share_a_node(options, at_once, tmp
     monkeypatch.setattr(sending.submitit, "SlurmExecutor", Mock(return_value=executor))
     monkeypatch.setattr(queue, "largest_array", lambda: 9)
     chunk = chunk_of([plan(*quick("a2c"))], [tmp_path])
-    chunk = replace(chunk, task=replace(chunk.task, one_at_a_time=True))
+    chunk = replace(chunk, spec=replace(chunk.spec, one_at_a_time=True))
     settings = on_resume(tmp_path, list(map(parse, ["hydra/launcher=slurm", *options])))
     sending._submit([chunk, chunk], settings, tmp_path, Mock())
     assert executor.update_parameters.call_args.kwargs["array_parallelism"] == at_once
@@ -129,7 +129,7 @@ def test_a_task_trains_a_users_env_in_a_worker(tmp_path, monkeypatch):
     monkeypatch.setattr(signal, "signal", Mock())
     monkeypatch.setattr(task, "train_in_workers", in_workers := Mock())
     chunk = chunk_of([plan(*quick("a2c"))], [tmp_path])
-    run_task(tmp_path, replace(chunk, task=replace(chunk.task, is_stock=False)))
+    run_task(tmp_path, replace(chunk, spec=replace(chunk.spec, is_stock=False)))
     (part,), limit, *_ = in_workers.call_args.args
     assert (part.jobs, limit) == (chunk.jobs, 1)
 

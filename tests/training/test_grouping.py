@@ -6,14 +6,14 @@ import pytest
 from support import plan
 
 from rlrun.errors import Refusal
+from rlrun.launch import grouping
+from rlrun.launch.host import Host
 from rlrun.records.checkpoint import Checkpoint
 from rlrun.settings import Job
-from rlrun.sweep import grouping
-from rlrun.sweep.host import Host
-from rlrun.sweep.tuning.packing import Packer
-from rlrun.sweep.tuning.study import Request
 from rlrun.training import gpu_check
 from rlrun.training.memory import workers_that_fit
+from rlrun.tune.packing import Packer
+from rlrun.tune.study import Request
 
 CPU = Host(cores=4, memory_bytes=2**36, has_gpu=False)
 GPU = replace(CPU, has_gpu=True)
@@ -31,14 +31,14 @@ def gpu(monkeypatch):
 def chunks(*lines, host=CPU):
     plans = [plan("preset=null", *line.split()) for line in lines]
     jobs = [Job(each.settings, {}, Path(str(number))) for number, each in enumerate(plans)]
-    return grouping.make_chunks(jobs, [each.task for each in plans], host=host)
+    return grouping.make_chunks(jobs, [each.spec for each in plans], host=host)
 
 
 def copies(line, count, **traits):
     """The jobs of a sweep over seeds, and their tasks."""
     one = plan("preset=null", *line.split())
     jobs = [Job(one.settings, {}, Path(str(number))) for number in range(count)]
-    return jobs, [replace(one.task, **traits)] * count
+    return jobs, [replace(one.spec, **traits)] * count
 
 
 def shapes(made):
@@ -124,10 +124,10 @@ def test_jobs_whose_gpu_fails_are_planned_as_if_there_were_none(gpu):
 )
 def test_a_search_packs_for_the_device_that_it_gets(was, failure, width, gpu, monkeypatch):
     monkeypatch.setattr(Host, "local", lambda: GPU)
-    gpu.failure, (jobs, tasks) = failure, copies(WIDE, 4)
+    gpu.failure, (jobs, specs) = failure, copies(WIDE, 4)
     packer = Packer(Request([], None, 4, 1, 4, 0, "random", True), structures=1)
     saved = saved_in(jobs, was, 1) if was else {}
-    made = packer.pack(list(zip(jobs, tasks, strict=True)), 50, [j.folder for j in jobs], saved)
+    made = packer.pack(list(zip(jobs, specs, strict=True)), 50, [j.folder for j in jobs], saved)
     assert {(c.device, c.width) for c in made} == {("cuda" if width > 1 else "cpu", width)}
 
 
@@ -144,15 +144,15 @@ def test_a_search_packs_for_the_device_that_it_gets(was, failure, width, gpu, mo
 def test_resumed_jobs_keep_their_places_unless_they_lose_their_device(
     typed, was, host, failure, expected, gpu
 ):
-    gpu.failure, (jobs, tasks) = failure, copies(f"algo=ppo device={typed}", 20)
+    gpu.failure, (jobs, specs) = failure, copies(f"algo=ppo device={typed}", 20)
     saved = saved_in(jobs, was, 20)
-    made = grouping.regroup(grouping.make_chunks(jobs, tasks, host=host), saved, saved, host)
+    made = grouping.regroup(grouping.make_chunks(jobs, specs, host=host), saved, saved, host)
     assert [(chunk.device, chunk.width) for chunk in made] == expected
 
 
 def test_a_clusters_gpu_is_checked_on_the_node(gpu):
-    gpu.failure, (jobs, tasks) = "too old", copies("algo=ppo device=cuda", 2)
-    made = grouping.make_chunks(jobs, tasks, host=replace(GPU, is_remote=True))
+    gpu.failure, (jobs, specs) = "too old", copies("algo=ppo device=cuda", 2)
+    made = grouping.make_chunks(jobs, specs, host=replace(GPU, is_remote=True))
     with pytest.raises(Refusal, match="too old"):
         grouping.regroup(made, [job.folder for job in jobs], {}, GPU)
 
@@ -177,8 +177,8 @@ def test_little_memory_means_narrower_chunks_and_fewer_workers():
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 def test_jobs_on_a_users_env_train_apart(device):
-    jobs, tasks = copies(f"algo=ppo device={device}", 6, is_stock=False)
-    made = grouping.make_chunks(jobs, tasks, host=GPU)
+    jobs, specs = copies(f"algo=ppo device={device}", 6, is_stock=False)
+    made = grouping.make_chunks(jobs, specs, host=GPU)
     assert [chunk.width for chunk in made] == [1] * 6
     saved = saved_in(jobs, device, 8)
     places = [(chunk.width, chunk.slots) for chunk in grouping.regroup(made, saved, saved, GPU)]

@@ -7,10 +7,10 @@ import psutil
 import pytest
 from support import plan, quick
 
-from rlrun import limits
-from rlrun.cli.overrides import parse
-from rlrun.cli.slurm import memory_of, on_resume
+from rlrun.config.overrides import parse
 from rlrun.errors import Refusal
+from rlrun.launch.slurm.request import memory_of, on_resume
+from rlrun.system import limits
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has these limits")
 

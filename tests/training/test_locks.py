@@ -10,11 +10,11 @@ from unittest.mock import Mock
 
 import pytest
 
-from rlrun import filelocks
 from rlrun.errors import Refusal
-from rlrun.processes import CONTEXT
 from rlrun.records import lock
 from rlrun.records.lock import locked
+from rlrun.system import filelocks
+from rlrun.system.processes import CONTEXT
 
 fcntl = pytest.importorskip("fcntl")
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 from support import Silent, chunk_of, plan, quick, started
 
-from rlrun import limits
-from rlrun.processes import CONTEXT, training_context
-from rlrun.sweep.workers import Stop, train_in_workers
+from rlrun.launch.workers import Stop, train_in_workers
+from rlrun.system import limits
+from rlrun.system.processes import CONTEXT, training_context
 
 
 class Listener(Silent):

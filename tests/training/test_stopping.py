@@ -13,10 +13,10 @@ from kills import results
 from support import episodes, plan, quick
 
 import rlrun
-from rlrun.children import Child
 from rlrun.errors import Refusal
 from rlrun.records.checkpoint import LATEST, Checkpoint
 from rlrun.records.summary import Summary
+from rlrun.system.children import Child
 from rlrun.training import loop, watchdog
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="forks and sends signals")

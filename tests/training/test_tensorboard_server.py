@@ -15,7 +15,7 @@ import pytest
 from interruptions import train_until
 from support import plan, quick, scalars
 
-from rlrun.cli.closing import close_sweep
+from rlrun.cli.summaries import close_sweep
 from rlrun.records.checkpoint import LATEST
 from rlrun.records.summary import Summary
 from rlrun.records.sweep import Listed, SweepIndex

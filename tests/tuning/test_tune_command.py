@@ -13,18 +13,17 @@ from pathlib import Path
 import pytest
 from support import quick
 
-from rlrun.cli import resume, train
-from rlrun.cli.gathering import gather
+from rlrun.analysis.gathering import gather
+from rlrun.cli import resume, train, tune
 from rlrun.cli.progress import Display
-from rlrun.cli.saved import open_run
-from rlrun.cli.tune import command as tune
-from rlrun.cli.tune.space import Space
+from rlrun.config.saved import open_run
 from rlrun.errors import Refusal
+from rlrun.launch.workers import Stop
 from rlrun.records.checkpoint import LATEST, Checkpoint
 from rlrun.records.lock import owner
 from rlrun.records.summary import Summary
-from rlrun.sweep.tuning.study import Study
-from rlrun.sweep.workers import Stop
+from rlrun.tune.space import Space
+from rlrun.tune.study import Study
 
 SIZES = ["--trials=4", "--batch=2", "--seeds=2", "--confirm=2", "workers=1"]
 LR = "optimizer.lr=tag(log,interval(1e-4,1e-1))"

@@ -7,14 +7,14 @@ import optuna
 import pytest
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 
-from rlrun.cli.composer import Composer
-from rlrun.cli.overrides import parse
-from rlrun.cli.planning import plan_jobs
-from rlrun.cli.tune import command as tune
-from rlrun.cli.tune.axes import read_axis
-from rlrun.cli.tune.experiment import write_experiment
-from rlrun.cli.tune.space import Space
+from rlrun.cli import tune
+from rlrun.config.composer import Composer
+from rlrun.config.overrides import parse
 from rlrun.errors import Refusal
+from rlrun.launch.planning import plan_jobs
+from rlrun.tune.axes import read_axis
+from rlrun.tune.experiment import write_experiment
+from rlrun.tune.space import Space
 
 LR = "'optimizer.lr=tag(log,interval(1e-4,1e-2))'"
 

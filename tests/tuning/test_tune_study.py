@@ -11,15 +11,15 @@ import pytest
 from optuna.distributions import CategoricalDistribution, FloatDistribution
 from support import Silent, chunk_of, plan, quick, scalars
 
-from rlrun.cli.tune.search import score
 from rlrun.errors import Refusal
+from rlrun.launch import grouping
 from rlrun.records.checkpoint import LATEST, Checkpoint
 from rlrun.records.summary import Summary
 from rlrun.settings import Job
-from rlrun.sweep import grouping
-from rlrun.sweep.tuning.packing import Packer
-from rlrun.sweep.tuning.study import Request, Study
 from rlrun.training.loop import train
+from rlrun.tune.packing import Packer
+from rlrun.tune.search import score
+from rlrun.tune.study import Request, Study
 
 REQUEST = Request([], None, trials=8, seeds=4, batch=4, confirm=8, sampler="tpe", stop_early=True)
 LINE = {"x": FloatDistribution(0, 1)}
@@ -105,7 +105,7 @@ def test_a_diverged_seed_counts_as_the_worst():
 
 
 def packed(packer, planned, count):
-    jobs = [(Job(planned.settings, {}, number), planned.task) for number in range(count)]
+    jobs = [(Job(planned.settings, {}, number), planned.spec) for number in range(count)]
     return packer.pack(jobs, 50, range(count), {})
 
 
@@ -143,7 +143,7 @@ def test_a_job_that_pauses_and_moves_up_learns_as_if_it_had_not(tmp_path, algo):
     assert all(s.status == "interrupted" and 40 <= s.steps < 60 for s in paused)
     assert all(s.eval_return_mean is not None for s in paused)
     saved = {folders[1]: Checkpoint.open(folders[1] / LATEST)}
-    (moved,) = Packer(REQUEST, 1).pack([(chunk.jobs[1], chunk.task)], 100, saved, saved)
+    (moved,) = Packer(REQUEST, 1).pack([(chunk.jobs[1], chunk.spec)], 100, saved, saved)
     assert (moved.slots, moved.width) == ((0,), 1)
     assert [summary.status for summary in train(moved, Silent())] == ["finished"]
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from rlrun.presets import preset_steps
+from rlrun.config.presets import preset_steps
 from rlrun.records.summary import Summary
 
 # Adam and RMSprop divide the gradient's scale out, so much the same rates suit every task.

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from rlrun.algos.feeds import Replay
 from rlrun.engine.tape import Tape, Value, record
-from rlrun.envs.interface import Task
+from rlrun.envs.interface import EnvSpec
 from rlrun.errors import Refusal, first_line
 from rlrun.models.layers import Encoder
 from rlrun.settings import RunSettings
@@ -38,20 +38,20 @@ class BestAction(nn.Module):
 class Probe(nn.Module):
     """A chunk without envs. A member's experience depends on its seed alone."""
 
-    def __init__(self, members: Sequence[RunSettings], task: Task) -> None:
+    def __init__(self, members: Sequence[RunSettings], spec: EnvSpec) -> None:
         super().__init__()
-        self.members, self.task = members, task
-        self.learner = Learner(members, task)
+        self.members, self.spec = members, spec
+        self.learner = Learner(members, spec)
         if isinstance(feed := self.learner.trainer.feed(), Replay):
             feed = replace(feed, buffer_size=min(feed.buffer_size, synthetic.REPLAY_SLOTS))
-        self.routine = routine_for(self.learner, task, feed)
+        self.routine = routine_for(self.learner, spec, feed)
         entries = {**self.routine.entries(), "best_action": BestAction(self.routine.act)}
         self.entries = nn.ModuleDict({f"{name}()": entry for name, entry in entries.items()})
         self.values: dict[str, dict[Value, Tensor]] = {}
 
     def fill(self, draw: int) -> None:
         for slot, member in enumerate(self.members):
-            synthetic.fill(self.routine, self.task, slot, 8 * member.seed + draw)
+            synthetic.fill(self.routine, self.spec, slot, 8 * member.seed + draw)
 
     def run(self, draw: int = 0) -> None:
         self.fill(draw)
@@ -68,9 +68,9 @@ class Probe(nn.Module):
             for name, entry in self.entries.items()
         }
 
-    def rehearsed(self) -> "Probe":
+    def after_dry_run(self) -> "Probe":
         """As a run's routine is, before it trains."""
-        self.routine.rehearse()
+        self.routine.dry_run()
         return self
 
     def rows(self, member: int) -> Rows:
@@ -94,19 +94,19 @@ def _neighbour(settings: RunSettings, distance: int) -> RunSettings:
     return replace(settings, seed=seed, algo=replace(settings.algo, scalars=scalars))
 
 
-def check_rules(settings: RunSettings, task: Task) -> None:
+def check_rules(settings: RunSettings, spec: EnvSpec) -> None:
     """Raises `BrokenRule`, or `Refusal` if the code does not run at all."""
     with no_exit(), seeded_globals(0):
         try:
-            _check(settings, task)
+            _check(settings, spec)
         except BrokenRule as broken:
-            broken.line = broken.line or line_setting(Learner([settings], task).trainer, "")
+            broken.line = broken.line or line_setting(Learner([settings], spec).trainer, "")
             raise
         except Refusal:
             raise
         except Exception as error:  # this runs the user's code
             with explaining(settings):
-                Probe([settings], task).tapes()
+                Probe([settings], spec).tapes()
             what = f"with two members, it raises {type(error).__name__}: {first_line(error)}"
             raise BrokenRule(1, what.rstrip("."), raising_line(error)) from error
 
@@ -124,26 +124,26 @@ def explaining(settings: RunSettings) -> Iterator[None]:
         ) from error
 
 
-def _check(settings: RunSettings, task: Task) -> None:
+def _check(settings: RunSettings, spec: EnvSpec) -> None:
     a, b, c = settings, _neighbour(settings, 1), _neighbour(settings, 2)
-    pair = Probe([a, b], task)
+    pair = Probe([a, b], spec)
     # For each of the pair's members, a chunk in which only its neighbour is another.
-    others = [Probe([a, c], task), Probe([c, b], task)]
-    wide = Probe([b, c, a], task)
+    others = [Probe([a, c], spec), Probe([c, b], spec)]
+    wide = Probe([b, c, a], spec)
     _check_construction(pair, others, wide)
     outcome, tapes = _check_state(pair)
-    wide_tapes = wide.rehearsed().tapes()
+    wide_tapes = wide.after_dry_run().tapes()
     for name, tape in tapes.items():
         mixing.refuse_reductions(tape, wide_tapes[name])
     for member, other in enumerate(others):
-        other.rehearsed().run()
+        other.after_dry_run().run()
         if _differing(outcome[member], other.rows(member)):
             raise _dependence(pair, other, member, wide_tapes)
 
 
 def _check_construction(pair: Probe, others: Sequence[Probe], wide: Probe) -> None:
     first, trainer = pair.members[0], pair.learner.trainer
-    alone = [Probe([first], pair.task).rows(0) for _ in range(2)]
+    alone = [Probe([first], pair.spec).rows(0) for _ in range(2)]
     if name := _differing(*alone):
         what = f"{name} is not the same twice, as when it comes from a generator without a seed"
         raise BrokenRule(4, what, line_setting(trainer, name, "rand|rng"))
@@ -171,7 +171,7 @@ def _check_state(probe: Probe) -> tuple[list[Rows], dict[str, Tape]]:
     with state.noting_code():
         probe.tapes()
     if drawn := changed(generators, global_generators()):
-        raise blame(drawn[0], global_generators, Probe(probe.members, probe.task).run)
+        raise blame(drawn[0], global_generators, Probe(probe.members, probe.spec).run)
     outcome = [probe.rows(member) for member in range(2)]
     snapshot = partial(state.snapshot, probe.learner.trainer)
     before, earlier = snapshot(), probe.tapes(1)
@@ -199,7 +199,7 @@ def _refuse_change(earlier: Tape, later: Tape) -> None:
 def _dependence(pair: Probe, other: Probe, member: int, wide: dict[str, Tape]) -> BrokenRule:
     """Why the member fared differently in two chunks: the one was rehearsed, and had another
     neighbour."""
-    runs = [Probe(each.members, each.task).rehearsed() for each in (pair, other)]
+    runs = [Probe(each.members, each.spec).after_dry_run() for each in (pair, other)]
     tapes, _ = (run.tapes(keep_values=True) for run in runs)
     if not _differing(runs[0].rows(member), runs[1].rows(member)):
         return _first_call(pair)
@@ -214,12 +214,12 @@ def _dependence(pair: Probe, other: Probe, member: int, wide: dict[str, Tape]) -
 
 
 def _first_call(pair: Probe) -> BrokenRule:
-    fresh, state = Probe(pair.members, pair.task), PythonState()
+    fresh, state = Probe(pair.members, pair.spec), PythonState()
     before = state.snapshot(fresh.learner.trainer)
     fresh.run()
     if not (paths := changed(before, state.snapshot(fresh.learner.trainer))):
         return BrokenRule(2, "its first call leaves state outside the buffers")
-    again = Probe(pair.members, pair.task)
+    again = Probe(pair.members, pair.spec)
     return blame(paths[0], partial(state.snapshot, again.learner.trainer), again.run)
 
 
@@ -232,12 +232,12 @@ class _Forward(nn.Module):
         self.module(self.obs.clone())
 
 
-def broken_by_network(settings: RunSettings, task: Task) -> BrokenRule | None:
+def broken_by_network(settings: RunSettings, spec: EnvSpec) -> BrokenRule | None:
     """For a module that `Encoder` could not batch over members: the rule in the way, if any."""
     try:
         with seeded_globals(0):
-            module = Encoder.build(settings.network, task.obs_shape, seed=0)
-            record(_Forward(module, task.obs_shape))
+            module = Encoder.build(settings.network, spec.obs_shape, seed=0)
+            record(_Forward(module, spec.obs_shape))
     except BrokenRule as broken:
         return broken
     except Exception:  # the caller has a better account of it

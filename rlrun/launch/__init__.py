@@ -1,0 +1,1 @@
+"""Starts and resumes jobs: in chunks, in this process, in workers or on Slurm."""

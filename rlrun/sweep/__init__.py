@@ -1,1 +1,0 @@
-"""Groups jobs into chunks and trains them in worker processes."""

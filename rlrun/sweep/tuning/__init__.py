@@ -1,1 +1,0 @@
-"""The trials of a search: which to train, which to stop, and in which chunks."""

@@ -1,0 +1,1 @@
+"""What the operating system provides: processes, limits, locks and standard streams."""
