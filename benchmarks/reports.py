@@ -22,7 +22,7 @@ from rlrun.records.sweep import Listed, SweepIndex
 CLOSE = """
 import sys, time
 from pathlib import Path
-from rlrun.cli import summaries as closing
+from rlrun.terminal import summaries as closing
 from rlrun.records import curves, summary, sweep
 root = Path(sys.argv[1])
 index = sweep.SweepIndex.read(root)

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from gymnasium import Space
 
-from rlrun.cli.evaluate import origin, policy_parser
-from rlrun.cli.terminal import say
+from rlrun.cli.evaluate import policy_parser
 from rlrun.config.saved import open_run
 from rlrun.output import require_extra
+from rlrun.terminal.console import say, warn
 
 
 def main(arguments: list[str]) -> int:
@@ -18,10 +18,11 @@ def main(arguments: list[str]) -> int:
     run = open_run(flags.run)
 
     from rlrun.policies import batched, onnx_file
+    from rlrun.policies.evaluation import origin
     from rlrun.policies.policy import Policy
 
     policy = Policy.load(run.folder, run.settings, flags.best)
-    which, _ = origin(run.folder, flags.best)
+    which, _ = origin(run.folder, flags.best, warn)
     difference = onnx_file.export(policy, flags.out)
     say(f"policy  {run.settings.algo.name}, {which}, from step {policy.step:,}")
     say(f"file    {flags.out}")

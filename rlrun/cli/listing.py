@@ -4,8 +4,8 @@ import argparse
 
 from rich.table import Column, Table
 
-from rlrun.cli.terminal import say, show
 from rlrun.config import files
+from rlrun.terminal.console import say, show
 
 GROUPS = ("algo", "env", "network", "optimizer", "experiment")
 

@@ -105,7 +105,7 @@ def dispatch(arguments: list[str]) -> int:
             f"{first} is neither a command nor KEY=VALUE.{did_you_mean(first, COMMANDS)}"
             " See rlrun --help."
         )
-    gc.disable()  # start-up makes many objects and no garbage; `Training` turns it on again
+    gc.disable()  # start-up makes many objects and no garbage; training turns it on again
     from rlrun.cli import train
 
     return train.main(arguments)

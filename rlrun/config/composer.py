@@ -1,10 +1,7 @@
-"""The resolver as a Hydra config loader, so that `--cfg`, completion and launchers all use it."""
+"""The resolver as a Hydra config loader, so that `--cfg` and completion use it too."""
 
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from copy import deepcopy
-from pathlib import Path
 from typing import Any
 
 from hydra import version
@@ -121,17 +118,6 @@ class Composer(ConfigLoaderImpl):
         OmegaConf.set_struct(config, True)
         return config
 
-    def load_sweep_config(
-        self, master_config: DictConfig, sweep_overrides: list[str]
-    ) -> DictConfig:
-        """For Hydra's own launchers, which need to be told only where a job is. It has been planned
-        already, its `.hydra/` is written, and this process has its variables."""
-        config = deepcopy(master_config)
-        config.hydra.sweep.subdir = escaped(parse(sweep_overrides[-1]).value())
-        config.hydra.output_subdir = None
-        config.hydra.job.env_set = {}
-        return config
-
     def load_configuration(
         self,
         config_name: str | None,
@@ -195,8 +181,6 @@ def _resolve_for_command(hydra: DictConfig, key: Any) -> None:
 
 
 def _set_up_hydra() -> None:
-    if (plugins := str(Path(__file__).parent / "plugins")) not in sys.path:
-        sys.path.append(plugins)
     version.setbase("1.3")
     setup_globals()
     register_resolvers()

@@ -10,6 +10,7 @@ from itertools import islice, product
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import ChoiceSweep, Override, Quote, QuotedString, RangeSweep
+from hydra.core.override_parser.types import IntervalSweep as IntervalSweep
 from hydra.errors import HydraException
 
 from rlrun.config.limits import check_brackets

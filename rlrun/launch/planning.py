@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from hydra.core.override_parser.types import Override
-
 from rlrun.config import schema
 from rlrun.config.environment import shared_variables, variables_set
 from rlrun.config.interpolation import OUTPUT_DIR, in_folder
-from rlrun.config.overrides import comma_hint
+from rlrun.config.overrides import Override, comma_hint
 from rlrun.config.resolver import Resolved, Resolver, located, refuse_unused
+from rlrun.config.saved import SavedRun
 from rlrun.envs.interface import EnvSpec
 from rlrun.envs.lookup import find_registration
 from rlrun.errors import Refusal
@@ -28,9 +27,9 @@ class Plan:
     settings: RunSettings
     spec: EnvSpec
 
-    def at(self, folder: Path) -> "Plan":
-        """With the job's folder in those settings that refer to it."""
-        return replace(self, settings=in_folder(self.settings, folder))
+    def in_folder(self, folder: Path) -> SavedRun:
+        """Once it has one, which its settings may refer to."""
+        return SavedRun(folder, self.resolved.values, in_folder(self.settings, folder))
 
 
 def plan_jobs(
@@ -91,7 +90,7 @@ def _plan_each(resolver: Resolver, resolved: Sequence[Resolved], scratch: Path) 
         plan = Plan(job, settings, spec)
         structure = plan.settings.structure() + repr(plan.settings.solved)  # all that it reads
         if structure not in idle_by_structure:
-            idle_by_structure[structure] = check(plan.at(scratch).settings, spec)
+            idle_by_structure[structure] = check(plan.in_folder(scratch).settings, spec)
         idle = {
             key: f"{key} has no effect here: {reason.rstrip('.')}."
             for key, reason in idle_by_structure[structure].items()
@@ -104,32 +103,42 @@ def _plan_each(resolver: Resolver, resolved: Sequence[Resolved], scratch: Path) 
     return plans
 
 
-def refuse_missing_gpu(runs: Iterable[RunSettings], cluster: SlurmSettings | None = None) -> None:
+def refuse_missing_tools(
+    runs: Sequence[tuple[RunSettings, EnvSpec]], cluster: SlurmSettings | None
+) -> None:
+    """A GPU or a compiler that was asked for. A cluster's compilers are looked for on its nodes."""
     from rlrun.engine.cuda import has_gpu  # imports torch
+    from rlrun.training.engines import refuse_missing_compiler
 
-    if all(run.device != "cuda" for run in runs):
+    needs_gpu = any(settings.device == "cuda" for settings, _ in runs)
+    if cluster:
+        if needs_gpu and not cluster.has_gpu:
+            raise Refusal("device=cuda needs a GPU for each task. Add hydra.launcher.gpus=1.")
         return
-    if cluster and not cluster.has_gpu:
-        raise Refusal("device=cuda needs a GPU for each task. Add hydra.launcher.gpus=1.")
-    if not cluster and not has_gpu():
+    if needs_gpu and not has_gpu():
         raise Refusal(
             "device=cuda needs an NVIDIA GPU and a CUDA build of torch, but torch sees no GPU. "
             "Use device=cpu."
         )
+    for settings, spec in one_of_each_structure(runs):
+        refuse_missing_compiler(settings, spec)
 
 
 def refuse_unfit_machine(
     plans: Sequence[Plan], cluster: SlurmSettings | None = None, fused: bool = False
 ) -> None:
-    """A cluster's GPUs and compilers are checked on its nodes."""
+    """For jobs that have no folders yet. A cluster's GPUs are checked on its nodes."""
     from rlrun.launch.grouping import refuse_failing_gpu  # imports torch
-    from rlrun.training.engines import refuse_missing_compiler
 
-    refuse_missing_gpu([plan.settings for plan in plans], cluster)
+    refuse_missing_tools(runs := [(plan.settings, plan.spec) for plan in plans], cluster)
     if not cluster:
-        refuse_failing_gpu([(plan.settings, plan.spec) for plan in plans], fused)
-        for plan in {plan.settings.structure(): plan for plan in plans}.values():
-            refuse_missing_compiler(plan.settings, plan.spec)
+        refuse_failing_gpu(runs, fused)
+
+
+def one_of_each_structure(
+    runs: Iterable[tuple[RunSettings, EnvSpec]],
+) -> Iterable[tuple[RunSettings, EnvSpec]]:
+    return {settings.structure(): (settings, spec) for settings, spec in runs}.values()
 
 
 def _checked(job: Resolved) -> tuple[Resolved, RunSettings]:

@@ -18,7 +18,7 @@ from rlrun.training.evaluation import MAX_GYMNASIUM_SEEDS, evaluate
 RUN_SEEDS = 2**32  # a run's seed is below this, so no run has evaluated on a larger one
 
 
-class EpisodeFailed(Exception):
+class EpisodeFailed(RuntimeError):
     """The env raised, or its numbers were not finite."""
 
 

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from hydra.core.config_loader import ConfigLoader
-from hydra.core.override_parser.types import IntervalSweep, Override, RangeSweep
 from optuna.distributions import (
     BaseDistribution,
     CategoricalDistribution,
@@ -14,7 +12,8 @@ from optuna.distributions import (
     IntDistribution,
 )
 
-from rlrun.config.overrides import expand, line_of, parse
+from rlrun.config.composer import Composer
+from rlrun.config.overrides import IntervalSweep, Override, RangeSweep, expand, line_of, parse
 from rlrun.errors import Refusal
 
 INSIDE = 2**-0.5  # a share of an interval at which no round number lies
@@ -43,7 +42,7 @@ class Axis:
         return f"{self.override.get_key_element()}={value}"
 
 
-def read_axis(override: Override, loader: ConfigLoader) -> Axis:
+def read_axis(override: Override, loader: Composer) -> Axis:
     line, sweep = line_of(override), override.value()
     tags: set[str] = getattr(sweep, "tags", set())
     if tags - {"log"} or (tags and not isinstance(sweep, IntervalSweep)):

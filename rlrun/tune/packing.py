@@ -2,14 +2,14 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from rlrun.envs.interface import EnvSpec
 from rlrun.launch.grouping import checked_chunks, pick_shape, regroup
 from rlrun.launch.host import Host
+from rlrun.launch.jobs import Pending
 from rlrun.records.checkpoint import Checkpoint
 from rlrun.settings import Job, RunSettings
 from rlrun.training.chunk import Chunk
@@ -25,19 +25,13 @@ class Packer:
         """`structures` is how many the search space holds; only jobs of one can share a chunk."""
         self.request, self.structures = request, structures
 
-    def pack(
-        self,
-        jobs: Sequence[tuple[Job, EnvSpec]],
-        stage: int,
-        pending: Collection[Path],
-        saved: Mapping[Path, Checkpoint],
-    ) -> list[Chunk]:
-        """Chunks that take the pending ones among a stage's jobs to its end.
+    def pack(self, jobs: Sequence[tuple[Job, EnvSpec]], pending: Pending) -> list[Chunk]:
+        """Chunks of the pending ones among a stage's jobs.
 
         Each stage is packed anew, so that the jobs which go on spread over the cores and leave no
         empty slots. Places follow from all the stage's jobs, so an interruption changes none.
         """
-        groups = defaultdict(list)
+        groups, saved = defaultdict(list), pending.checkpoints
         for job, spec in jobs:
             groups[job.settings.structure()].append((job, spec))
         chunks, local = [], Host.local()
@@ -59,10 +53,7 @@ class Packer:
             for slot, job in chunk.by_slot().items()
             if job.folder in saved
         }
-        return [
-            replace(chunk, pause_at=pause_step(chunk.jobs[0].settings, stage))
-            for chunk in regroup(chunks, pending, moved, local)
-        ]
+        return regroup(chunks, pending.folders, moved, local)
 
     def _shape(self, settings: RunSettings, spec: EnvSpec, count: int, host: Host) -> Chunk:
         """That of a sweep of `count` jobs. But the engine is chosen for the whole search, and the

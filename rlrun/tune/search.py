@@ -3,26 +3,24 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Protocol
 
 from optuna.trial import FrozenTrial
 
 from rlrun.analysis import ranking
-from rlrun.analysis.diagnosis.rules import diagnosed
 from rlrun.analysis.statistics import interquartile_mean
-from rlrun.cli import summaries as closing
-from rlrun.cli.progress import PLAIN_STAGES, Display
-from rlrun.cli.ranking import returns_of
-from rlrun.cli.terminal import say
 from rlrun.config import folders, naming
-from rlrun.config.saved import SavedRun
 from rlrun.errors import Refusal
-from rlrun.launch.launcher import Training
+from rlrun.launch.jobs import Pending, has_steps_left, run_jobs
+from rlrun.launch.launchers import Launcher
 from rlrun.launch.planning import Plan
+from rlrun.launch.reporter import Reporter
+from rlrun.launch.results import index_sweep, outcome_of
 from rlrun.launch.workers import Stop
 from rlrun.records.summary import Summary
 from rlrun.records.sweep import SWEEP_INDEX_FILE, Listed, SweepIndex, env_name
-from rlrun.settings import Job
 from rlrun.tune.packing import Packer, pause_step
 from rlrun.tune.space import Space
 from rlrun.tune.study import Study
@@ -31,16 +29,23 @@ from rlrun.wording import counted
 Plans = Mapping[Path, Plan]  # by each job's folder
 
 
+class SearchReporter(Reporter, Protocol):
+    def begin_search(self, text: str) -> None: ...
+    def show_batch(self, trials: Sequence[FrozenTrial], keys: Sequence[str]) -> None: ...
+
+
 class Halted(Exception):
     """The search cannot go on now, but can be resumed."""
 
 
 class Search:
-    def __init__(self, space: Space, study: Study, root: Path, stop: Stop) -> None:
+    def __init__(
+        self, space: Space, study: Study, root: Path, reporter: SearchReporter, stop: Stop
+    ) -> None:
+        self.reporter = reporter
         self.space, self.study, self.root, self.stop = space, study, root, stop
         self.request = study.request
         self.packer = Packer(self.request, space.structures)
-        self.notes: set[str] = set()
         self.index = SweepIndex(space.keys, True, [])
         if study.trials() != study.running():  # or else the first batch will list its jobs again
             try:
@@ -72,9 +77,8 @@ class Search:
         }
 
     def _outcome(self, job: Listed, labels: Mapping[str, str]) -> ranking.Outcome:
-        folder = self.root / job.folder
-        summary = Summary.standing(folder, seed=0)
-        return ranking.Outcome(job.env, labels, job.command, summary, returns_of(folder))
+        summary = Summary.standing(self.root / job.folder, seed=0)
+        return outcome_of(replace(job, labels=dict(labels)), summary, self.root)
 
     def confirm(self, winner: FrozenTrial, folder: Path) -> dict[str, ranking.Outcome]:
         """Train the winner, and the settings as they were before, on seeds that no trial had."""
@@ -116,7 +120,7 @@ class Search:
         try:
             planned = self.space.plan(trial.user_attrs["overrides"], seeds)
         except Refusal as refusal:  # for a combination of values that each passed the checks
-            say(f"Trial {trial.number} cannot be trained: {refusal}")
+            self.reporter.say(f"Trial {trial.number} cannot be trained: {refusal}")
             return {}
         names = naming.job_names([plan.resolved for plan in planned], [*self.space.keys, "seed"])
         paths = [self.root / f"{trial.number:03},{name}" for name in names]
@@ -132,7 +136,7 @@ class Search:
         command = ["rlrun", *self.space.file_arguments]
         names = [folder.relative_to(self.root) for folder in jobs]
         swept = [*self.space.keys, "seed"]
-        return closing.index_sweep(list(jobs.values()), names, swept, command, fused=True)
+        return index_sweep(list(jobs.values()), names, swept, command, fused=True)
 
     def _judge(self, trials: Mapping[int, Plans], stage: int) -> None:
         plans = {folder: plan for each in trials.values() for folder, plan in each.items()}
@@ -148,30 +152,29 @@ class Search:
 
     def _train(self, plans: Plans, stage: int, title: str) -> dict[Path, Summary]:
         """Take the jobs to the end of a stage, from wherever they are."""
-        runs = [
-            SavedRun(folder, p.resolved.values, p.at(folder).settings)
-            for folder, p in plans.items()
-        ]
-        jobs = {run.folder: run.job() for run in runs}
-        # A kill may have come between a job's end and its diagnosis.
-        summaries = {run.folder: diagnosed(jobs[run.folder], run.summary(), say) for run in runs}
-        pauses = {run.folder: pause_step(run.settings, stage) for run in runs}
-        pending = [f for f, summary in summaries.items() if not _is_past(summary, pauses[f])]
-        if not pending:
-            return summaries
-        saved = {r.folder: found for r in runs if r.folder in pending and (found := r.checkpoint())}
-        members = [(jobs[folder], plan.spec) for folder, plan in plans.items()]
-        chunks = self.packer.pack(members, stage, pending, saved)
-        training = Training([jobs[folder] for folder in pending], chunks, self.stop)
-        training.display = Display([_until(jobs[folder], pauses[folder]) for folder in pending])
-        # Each note is said once in a search, and in a log the title is line enough for a stage.
-        training.display.notes, training.display.lines = self.notes, PLAIN_STAGES
-        say(title)
-        with training.display:
-            summaries.update(zip(pending, training.in_workers(), strict=True))
+        runs = [(plan.in_folder(folder), plan.spec) for folder, plan in plans.items()]
+        pause_at = partial(pause_step, stage=stage)
+
+        def announce(pending: Pending) -> None:
+            if pending.folders:
+                self.reporter.say(title)
+
+        summaries = run_jobs(
+            runs,
+            Launcher(fused=True),
+            self.reporter,
+            self.stop,
+            pack=self.packer.pack,
+            pause_at=pause_at,
+            on_accepted=announce,
+        )
         # A worker can also be told to stop on its own.
-        unfinished = [f for f in pending if not _is_past(summaries[f], pauses[f])]
-        if self.stop.signal or any(summaries[f].status != "failed" for f in unfinished):
+        unfinished = [
+            summary
+            for (run, _), summary in zip(runs, summaries.values(), strict=True)
+            if has_steps_left(run, summary, pause_at(run.settings))
+        ]
+        if self.stop.signal or any(summary.status != "failed" for summary in unfinished):
             raise Halted("it was interrupted")
         return summaries
 
@@ -180,12 +183,3 @@ def score(summaries: Sequence[Summary]) -> float:
     """As a sweep ranks: a seed that diverged or failed is worse than any return."""
     returns = [-math.inf if s.eval_return_mean is None else s.eval_return_mean for s in summaries]
     return float(interquartile_mean(returns)) if returns else -math.inf
-
-
-def _is_past(summary: Summary, pause: float) -> bool:
-    return summary.is_over or (summary.status == "interrupted" and summary.steps >= pause)
-
-
-def _until(job: Job, steps: float) -> Job:
-    total = int(min(steps, job.settings.total_steps))
-    return replace(job, settings=replace(job.settings, total_steps=total))

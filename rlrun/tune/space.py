@@ -7,13 +7,11 @@ from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any
 
-from hydra.core.override_parser.types import Override
-
 from rlrun.config import schema
 from rlrun.config.composer import Composer
 from rlrun.config.environment import shared_variables
 from rlrun.config.hydra_node import JOB_NUMBER, differing_keys
-from rlrun.config.overrides import JOB_LIMIT, comma_hint, line_of, parse
+from rlrun.config.overrides import JOB_LIMIT, Override, comma_hint, line_of, parse
 from rlrun.config.resolver import Resolved, refuse_unused
 from rlrun.errors import Refusal
 from rlrun.launch.planning import Plan, plan_each, refuse_unfit_machine

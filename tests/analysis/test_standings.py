@@ -6,9 +6,9 @@ import pytest
 from fake_runs import fake_run
 from support import scalars
 
-from rlrun.cli.summaries import close_run, close_sweep
 from rlrun.records.summary import Diagnosis
 from rlrun.records.sweep import Listed, SweepIndex
+from rlrun.terminal.summaries import close_run, close_sweep
 
 LAGS = Diagnosis("critic lags", "It explains [red]2%[/red].", "optimizer.critic_lr=0.1")
 

@@ -15,10 +15,10 @@ import pytest
 from interruptions import train_until
 from support import plan, quick, scalars
 
-from rlrun.cli.summaries import close_sweep
 from rlrun.records.checkpoint import LATEST
 from rlrun.records.summary import Summary
 from rlrun.records.sweep import Listed, SweepIndex
+from rlrun.terminal.summaries import close_sweep
 
 ALGOS = ("a2c", "dqn", "sac")
 

@@ -15,13 +15,13 @@ from support import quick
 
 from rlrun.analysis.gathering import gather
 from rlrun.cli import resume, train, tune
-from rlrun.cli.progress import Display
 from rlrun.config.saved import open_run
 from rlrun.errors import Refusal
 from rlrun.launch.workers import Stop
 from rlrun.records.checkpoint import LATEST, Checkpoint
 from rlrun.records.lock import owner
 from rlrun.records.summary import Summary
+from rlrun.terminal.progress import Display
 from rlrun.tune.space import Space
 from rlrun.tune.study import Study
 

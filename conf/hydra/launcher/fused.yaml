@@ -1,2 +1,2 @@
 # Trains jobs that differ only in seed and scalar settings together, on every core.
-_target_: hydra_plugins.rlrun_fused.FusedLauncher
+_target_: FusedLauncher

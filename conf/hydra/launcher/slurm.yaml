@@ -1,5 +1,5 @@
 # Sends the fused chunks to Slurm as a job array. Set these with hydra.launcher.KEY=VALUE.
-_target_: hydra_plugins.rlrun_slurm.SlurmLauncher
+_target_: SlurmLauncher
 
 # Where these are null, the cluster's defaults hold.
 partition: ${oc.env:SBATCH_PARTITION,null}

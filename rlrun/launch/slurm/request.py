@@ -8,12 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from hydra.core.override_parser.types import Override
-from omegaconf import DictConfig, OmegaConf
-
 from rlrun.config import schema
-from rlrun.config.composer import Composer, hydra_errors_as_refusals
-from rlrun.config.overrides import line_of, parse
+from rlrun.config.command import Command, ConfigFiles
+from rlrun.config.composer import hydra_errors_as_refusals
+from rlrun.config.overrides import Override, line_of
 from rlrun.errors import Refusal, did_you_mean
 from rlrun.launch.slurm import queue
 from rlrun.launch.slurm.settings import RESERVED, SlurmSettings
@@ -27,11 +25,11 @@ GROUP, PREFIX = "hydra/launcher", "hydra.launcher."
 SPARE_SECONDS = 120
 
 
-def requested(hydra_config: DictConfig) -> SlurmSettings | None:
+def requested(command: Command) -> SlurmSettings | None:
     """Nothing for another launcher. Settings are returned only once Slurm has accepted them."""
-    if not hydra_config.hydra.launcher._target_.endswith("SlurmLauncher"):
-        return None
-    return accepted(to_settings(_values(hydra_config)))
+    return (
+        accepted(to_settings(command.launcher_settings())) if command.launcher == "slurm" else None
+    )
 
 
 def to_settings(values: Mapping[str, Any]) -> SlurmSettings:
@@ -111,7 +109,7 @@ def on_resume(folder: Path, typed: Sequence[Override]) -> SlurmSettings | None:
             raise Refusal(f"{line_of(changes[0])} has no effect without {GROUP}=slurm.")
         return None
     with hydra_errors_as_refusals():
-        values = _values(Composer().hydra_config([parse(f"{GROUP}=slurm")]))
+        values = Command([f"{GROUP}=slurm"], ConfigFiles(), sweep=False).launcher_settings()
     try:
         values |= json.loads(file.read_text(encoding="utf-8")) if file.is_file() else {}
     except (OSError, ValueError, TypeError):
@@ -155,8 +153,3 @@ def still_queued(folder: Path, may_follow: bool) -> Submission | None:
             f"scancel --name={submission.name}."
         )
     return submission
-
-
-def _values(hydra_config: DictConfig) -> dict[str, Any]:
-    values: Any = OmegaConf.to_container(hydra_config.hydra.launcher, resolve=True)
-    return values

@@ -5,25 +5,50 @@ import pickle
 import signal
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import chdir
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, chdir, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from rlrun.analysis.diagnosis.rules import diagnosed
+from rlrun.config.flat import flattened
+from rlrun.config.saved import SavedRun
 from rlrun.errors import Refusal
 from rlrun.launch.grouping import regroup
 from rlrun.launch.host import Host
+from rlrun.launch.jobs import run_jobs
+from rlrun.launch.launchers import Launcher
 from rlrun.launch.slurm import queue
 from rlrun.launch.slurm.settings import SlurmSettings
 from rlrun.launch.slurm.submission import Submission, standing
-from rlrun.launch.workers import Stop, give_up, train_here, train_in_workers
-from rlrun.records.checkpoint import LATEST, Checkpoint
+from rlrun.launch.workers import Listener, Stop, give_up, train_in_workers
 from rlrun.records.summary import Summary
 from rlrun.training.chunk import Chunk
 from rlrun.training.memory import workers_that_fit
 
 REQUEUE_PAUSES_SECONDS = (0, 2, 5, 10)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _OnNode(Launcher):
+    node: Host
+
+    def train(self, chunks: Sequence[Chunk], listener: Listener, stop: Stop) -> dict[Path, Summary]:
+        at_once = max(1, self.node.cores // max(chunk.threads for chunk in chunks))
+        limit = min(at_once, workers_that_fit(chunks, self.node.memory_bytes))
+        return train_in_workers(chunks, limit, listener, stop)
+
+
+@dataclass(frozen=True)
+class _Log:
+    """A task's reporter."""
+
+    listener: Listener
+
+    def say(self, text: str) -> None:
+        self.listener.note(text)
+
+    def progress(self, budgets: Mapping[Path, int]) -> AbstractContextManager[Listener]:
+        return nullcontext(self.listener)
 
 
 @dataclass(frozen=True)
@@ -56,40 +81,40 @@ class ArrayTask:
     def _train(self, chunk: Chunk, stop: Stop) -> None:
         """After a hard kill, some of its jobs may be over, and the others at different points. And
         if the node's GPU fails its check, they are planned anew for the task's cores."""
-        saved = dict(self._pending(chunk))
-        checkpoints = {folder: found for folder, found in saved.items() if found}
         node = Host.local()
-        cores = min(node.cores, self.settings.cpus)  # not every cluster confines its tasks
         host = Host(
-            cores,
+            min(node.cores, self.settings.cpus),  # not every cluster confines its tasks
             min(node.memory_bytes, self.settings.host.memory_bytes),
             node.has_gpu and self.settings.has_gpu,
         )
-        chunk = replace(chunk, threads=min(chunk.threads, cores))
+        chunk = replace(chunk, threads=min(chunk.threads, host.cores))
+        runs = [
+            SavedRun(j.folder, dict(flattened(dict(j.config), "")), j.settings) for j in chunk.jobs
+        ]
+        runs = [run for run in runs if self._is_whole(run)]
         try:
-            parts = regroup([chunk], saved, checkpoints, host)
+            run_jobs(
+                [(run, chunk.spec) for run in runs],
+                _OnNode(fused=True, node=host),
+                _Log(self),
+                stop,
+                pack=lambda _, pending: regroup([chunk], *pending, host),
+            )
         except Refusal as refusal:
-            for job in chunk.jobs:
-                if job.folder in saved:
-                    self.finished(job.folder, give_up(job, self, "failed", str(refusal)))
-            return
-        if len(parts) == 1 and chunk.spec.is_stock:
-            train_here(parts[0], self, stop)
-        elif parts:  # users' envs get a fresh process for each job
-            at_once = max(1, cores // max(part.threads for part in parts))
-            limit = min(at_once, workers_that_fit(parts, host.memory_bytes))
-            train_in_workers(parts, limit, self, stop)
+            for run in runs:
+                self._fail(run, refusal)
 
-    def _pending(self, chunk: Chunk) -> Iterator[tuple[Path, Checkpoint | None]]:
-        for job in chunk.jobs:
-            if (summary := standing(job)).is_over:
-                diagnosed(job, summary, self.note)  # the kill may have come first
-            else:
-                file = job.folder / LATEST
-                try:
-                    yield job.folder, Checkpoint.open(file) if file.exists() else None
-                except Refusal as damage:
-                    replace(summary, status="failed", error=str(damage)).write(job.folder)
+    def _is_whole(self, run: SavedRun) -> bool:
+        """A damaged checkpoint is no reason to give up on the chunk's other jobs."""
+        try:
+            run.checkpoint()
+        except Refusal as damage:
+            self._fail(run, damage)
+            return False
+        return True
+
+    def _fail(self, run: SavedRun, refusal: Refusal) -> None:
+        self.finished(run.folder, give_up(run.job(), self, "failed", str(refusal)))
 
     def _requeue(self) -> str:
         """Returns the log's last line. Slurm signals a task that it has cancelled or requeued, but

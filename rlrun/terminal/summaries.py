@@ -1,31 +1,19 @@
-"""What is printed before and after training: a run's summary, and a sweep's."""
+"""What is printed after training: a run's summary, and a sweep's."""
 
 import shlex
-import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from rlrun.cli.terminal import say
-from rlrun.config import naming
-from rlrun.config.overrides import line_of
-from rlrun.config.resolver import Resolved
-from rlrun.launch.planning import Plan
+from rlrun.analysis import ranking
+from rlrun.launch.results import Ranking
 from rlrun.records.summary import Figures, Summary
-from rlrun.records.sweep import Listed, SweepIndex, env_name
-from rlrun.wording import counted, number
+from rlrun.terminal.console import say, warn
+from rlrun.terminal.ranking import show_ranking
+from rlrun.wording import number
 
 
-def announce(plan: Plan, folder: Path) -> None:
-    settings, preset = plan.settings, plan.resolved.stack.choices.get("preset")
-    say(
-        f"Training {settings.algo.name} on {settings.env.id}"
-        f" for {counted(settings.total_steps, 'step')}"
-        f" ({f'preset {preset}' if preset else 'no preset'}) in {folder}"
-    )
-
-
-def close_run(summary: Summary, folder: Path) -> None:
+def show_run(summary: Summary, folder: Path) -> None:
     rows = {
         "status": summary.status,
         "steps": f"{summary.steps:,}",
@@ -49,37 +37,19 @@ def close_run(summary: Summary, folder: Path) -> None:
     for found in summary.diagnoses:
         say(f"\nDiagnosis: {found.name}. {found.evidence}\nTry: {found.override}")
     if summary.error:
-        print(f"rlrun: the run {_failure(summary)}", file=sys.stderr)
+        warn(f"the run {_failure(summary)}")
 
 
-def index_sweep(
-    jobs: Sequence[Resolved],
-    names: Sequence[Path],
-    swept: Sequence[str],
-    command: Sequence[str],
-    fused: bool,
-) -> SweepIndex:
-    keys = [key for key in swept if key != "seed"]
-    listed = [
-        Listed(
-            folder=name.as_posix(),
-            env=env_name(job.values),
-            labels=naming.labels(job, keys),
-            command=shlex.join([*command, *_without_swept_seed(job, swept)]),
-        )
-        for job, name in zip(jobs, names, strict=True)
-    ]
-    return SweepIndex(keys, fused, listed)
-
-
-def close_sweep(index: SweepIndex, summaries: Sequence[Summary], root: Path) -> None:
-    from rlrun.cli.ranking import publish  # refusals and --cfg need none of its imports
-
-    results = publish(index, summaries, root)
+def show_sweep(ranked: Ranking, summaries: Sequence[Summary], root: Path) -> None:
+    for env, rows in ranking.by_env(ranked.rows).items():
+        show_ranking(env, rows, ranked.index.keys)
+    if ranked.file and ranked.unwritten:
+        say(f"TensorBoard's means over seeds were not written: {ranked.unwritten}.")
+    results = str(ranked.file or f"not written: {ranked.unwritten}")
     statuses = Counter(summary.status for summary in summaries)
     counts = ", ".join(f"{count} {status}" for status, count in statuses.items())
     say_rows({"jobs": counts, "results": results} | _next_steps(summaries, root))
-    say_errors(zip([job.folder for job in index.jobs], summaries, strict=True))
+    say_errors(zip([job.folder for job in ranked.index.jobs], summaries, strict=True))
 
 
 def say_errors(jobs: Iterable[tuple[str, Summary]]) -> None:
@@ -89,24 +59,12 @@ def say_errors(jobs: Iterable[tuple[str, Summary]]) -> None:
             by_error[_failure(summary)].append(name)
     for error, names in by_error.items():
         others = f" and {len(names) - 4} more" if len(names) > 4 else ""
-        print(f"rlrun: {'; '.join(names[:4])}{others} {error}", file=sys.stderr)
+        warn(f"{'; '.join(names[:4])}{others} {error}")
 
 
 def _failure(summary: Summary) -> str:
     ending = "could not be extended" if summary.status == "finished" else summary.status
     return f"{ending}: {summary.error}"
-
-
-def exit_status(summaries: Sequence[Summary], signal: int) -> int:
-    if signal:
-        return 128 + signal
-    return (
-        0 if all(summary.status == "finished" and not summary.error for summary in summaries) else 1
-    )
-
-
-def _without_swept_seed(job: Resolved, swept: Sequence[str]) -> Iterable[str]:
-    return [line_of(o) for o in job.overrides if o.key_or_group != "seed" or "seed" not in swept]
 
 
 def _figure_rows(episodes: int, figures: Figures) -> dict[str, str]:

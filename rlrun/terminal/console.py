@@ -24,6 +24,10 @@ def say(text: str = "") -> None:
     console.print(text, soft_wrap=True)
 
 
+def warn(text: str) -> None:
+    print(f"rlrun: {text}", file=sys.stderr)
+
+
 def show(table: Table) -> None:
     """Print a table; in a file or a pipe, each row stays on one line."""
     screen = console if console.is_terminal else _Console(markup=False, emoji=False, width=10_000)

@@ -1,7 +1,7 @@
 """Progress on the terminal: a bar, or a few plain lines when output goes elsewhere."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping
 from datetime import timedelta
 from pathlib import Path
 from statistics import fmean
@@ -10,9 +10,8 @@ from typing import Self
 
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-from rlrun.cli.terminal import console, say
 from rlrun.records.summary import Summary
-from rlrun.settings import Job
+from rlrun.terminal.console import console, say
 
 BAR_PERIOD_SECONDS = 0.1
 PLAIN_STAGES = 5
@@ -21,8 +20,9 @@ PLAIN_STAGES = 5
 class Display:
     """The progress of some jobs, taken together."""
 
-    def __init__(self, jobs: Sequence[Job]) -> None:
-        self.budgets = {job.folder: job.settings.total_steps for job in jobs}
+    def __init__(self, budgets: Mapping[Path, int], notes: set[str], brief: bool) -> None:
+        """`notes` have been said already. If `brief`, a log gets no lines of progress."""
+        self.budgets, self.notes = budgets, notes
         self.total = sum(self.budgets.values())
         self.steps = dict.fromkeys(self.budgets, 0)
         self.trained = 0
@@ -31,10 +31,9 @@ class Display:
         self.skipped = 0  # the steps that jobs which ended early did not take
         self.returns: dict[Path, float] = {}  # of the jobs in training
         self.jobs_done = 0
-        self.notes: set[str] = set()
         self.started: float | None = None
         self.drawn = 0.0
-        self.lines = 0
+        self.lines = PLAIN_STAGES if brief else 0
         # No refreshing thread: it would compete with training, and workers are forked from here.
         self.bar = Progress(
             BarColumn(bar_width=20),
