@@ -22,13 +22,14 @@ from rlrun.records.sweep import Listed, SweepIndex
 CLOSE = """
 import sys, time
 from pathlib import Path
-from rlrun.terminal import summaries as closing
+from rlrun.launch.results import rank_sweep
+from rlrun.terminal.summaries import show_sweep
 from rlrun.records import curves, summary, sweep
 root = Path(sys.argv[1])
 index = sweep.SweepIndex.read(root)
 summaries = [summary.Summary.read(root / job.folder) for job in index.jobs]
 start = time.process_time()
-closing.close_sweep(index, summaries, root)
+show_sweep(rank_sweep(index, summaries, root), summaries, root)
 print(time.process_time() - start)
 """
 

@@ -16,11 +16,11 @@ from pathlib import Path
 from statistics import fmean, median
 
 from rlrun.analysis.statistics import interquartile_mean
-from rlrun.cli.tune import COUNTS
 from rlrun.records.summary import Summary
+from rlrun.tune.options import COUNTS
 
 RESULTS = Path(__file__).with_suffix(".json")
-SEEDS, *_ = COUNTS["seeds"]
+SEEDS = COUNTS["seeds"]
 SPACE = [
     "optimizer.lr=tag(log,interval(1e-5,1e-1))",
     "optimizer.critic_lr_scale=tag(log,interval(0.3,10))",

@@ -23,7 +23,7 @@ def choice() -> int:
         print(json.dumps(bisect_left(LENGTHS, True, key=compiles)))
         sys.exit()
 
-    with patch("rlrun.launch.launcher.make_chunks", search):
+    with patch("rlrun.launch.jobs.make_chunks", search):
         return main()
 
 

@@ -8,7 +8,6 @@ from support import plan
 
 from rlrun import api
 from rlrun.analysis.diagnosis.advice import Advice
-from rlrun.cli import resume
 from rlrun.config.presets import preset_steps
 from rlrun.records.summary import Summary
 from rlrun.registry import TRAINERS
@@ -69,8 +68,7 @@ def test_jobs_are_diagnosed_in_workers_and_after_resume(tmp_path):
     assert Summary.read(wild.folder) == wild.summary
 
     replace(wild.summary, diagnoses=[]).write(wild.folder)  # as if killed just before
-    with api._process_as_found():
-        assert resume.main([str(tmp_path / "s"), "total_steps=6000"]) == 1
+    api.resume(tmp_path / "s", total_steps=6000)
     assert Summary.read(wild.folder) == wild.summary
     (flat,) = Summary.read(stuck.folder).diagnoses
     assert (flat.name, flat.override) == ("no learning", "optimizer.lr=0.01 total_steps=150000")

@@ -6,9 +6,10 @@ import pytest
 from fake_runs import fake_run
 from support import scalars
 
+from rlrun.launch.results import rank_sweep
 from rlrun.records.summary import Diagnosis
 from rlrun.records.sweep import Listed, SweepIndex
-from rlrun.terminal.summaries import close_run, close_sweep
+from rlrun.terminal.summaries import show_run, show_sweep
 
 LAGS = Diagnosis("critic lags", "It explains [red]2%[/red].", "optimizer.critic_lr=0.1")
 
@@ -24,7 +25,9 @@ def close(tmp_path, capsys):
                 name = f"{len(jobs)}"
                 jobs.append(Listed(name, "Env-v0", {key: str(value)}, f"rlrun {key}={value}"))
                 summaries.append(fake_run(tmp_path / name, result, seed, **summary))
-        run.again = lambda: close_sweep(SweepIndex([key], True, jobs), summaries, tmp_path)
+        run.again = lambda: show_sweep(
+            rank_sweep(SweepIndex([key], True, jobs), summaries, tmp_path), summaries, tmp_path
+        )
         run.again()
         rows = csv.DictReader((tmp_path / "results.csv").read_text("utf-8").splitlines())
         return capsys.readouterr().out, list(rows)
@@ -158,7 +161,7 @@ def test_diagnoses_are_printed(close, tmp_path, capsys):
     printed, (row,) = close({0.1: [1, 2]}, diagnoses=[LAGS])
     assert "Rank 1: critic lags (2 of 2)" in printed
     assert row["diagnoses"] == "critic lags (2 of 2)"
-    close_run(fake_run(tmp_path / "one", 1, diagnoses=[LAGS]), tmp_path / "one")
+    show_run(fake_run(tmp_path / "one", 1, diagnoses=[LAGS]), tmp_path / "one")
     printed = capsys.readouterr().out
     assert all(
         text in printed for text in (LAGS.name, LAGS.evidence, LAGS.override, "rlrun report")

@@ -1,22 +1,29 @@
 """`import rlrun`."""
 
 import gc
+import json
 import shutil
 import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from tempfile import mkdtemp
 
 import gymnasium as gym
+import nbformat
 import numpy as np
 import pytest
 import torch
+from jupyter_client import AsyncKernelManager as KernelManager
+from nbclient import NotebookClient
 from policy_support import overrides, saved
 from probe_envs import Faulty
 from support import episodes, quick, scalars
 
 import rlrun
+from rlrun.config.overrides import parse
+from rlrun.config.python_values import as_overrides
 from rlrun.records.summary import Summary
 from rlrun.records.writer import EPISODES_FILE, EVENTS_FILE
 from rlrun.system.processes import CONTEXT
@@ -114,6 +121,101 @@ def test_bad_input_is_refused_before_any_folder(tmp_path, monkeypatch, override,
     with pytest.raises(rlrun.Refusal, match=message):
         rlrun.train(override)
     assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        *(None, True, 3, -1.5e-7, np.float32(0.5), float("inf"), Path("my data/a,b.csv"), [], {}),
+        *("", "no", "true", "None", "1e3", "300.000", "it's [odd]", 'a "b" \\', "\N{SNOWMAN}"),
+        *([1, ["a", None]], {"a": {"b": [False]}}, np.arange(2)),
+    ],
+    ids=repr,
+)
+def test_a_python_value_arrives_as_it_was_given(value):
+    (line,) = as_overrides([{"env": {"kwargs": {"x": value}}}])
+    expected = value.tolist() if hasattr(value, "tolist") else value
+    expected = str(value) if isinstance(value, Path) else expected
+    assert repr(parse(line).value()) == repr(expected)
+
+
+@pytest.mark.parametrize(
+    ("settings", "lines"),
+    [
+        ({"algo": ["a2c", "ppo"], "seed": range(5)}, ["algo=a2c,ppo", "seed=range(0,5,1)"]),
+        ({"optimizer.lr": np.array([1e-4, 0.01])}, ["optimizer.lr=0.0001,0.01"]),
+        ({"network": {"hidden": [8, 8]}}, ["network.hidden=[8,8]"]),
+        ({"network.hidden": [[8], [8, 8]]}, ["network.hidden=[8],[8,8]"]),
+        ({"env.kwargs": {"a": [1, 2], "b": (1, 2)}}, ["env.kwargs.a=1,2", "env.kwargs.b=[1,2]"]),
+        ({"env.randomize": {"g": [8, 9]}}, ["env.randomize.g=[8,9]"]),
+        (
+            {"network._target_": torch.nn.Flatten},
+            ["network._target_=torch.nn.modules.flatten.Flatten"],
+        ),
+    ],
+)
+def test_in_a_sweep_a_list_holds_several_values_unless_the_key_takes_one(settings, lines):
+    assert as_overrides([settings], sweeps=True) == lines
+
+
+def test_python_values_train_resume_and_evaluate_as_typed_ones_do(run, tmp_path, unusual_process):
+    typed = [line for line in overrides(tmp_path, "ppo") if not line.startswith("total_steps")]
+    short = rlrun.train(*typed, {"env.normalize_obs": True}, total_steps=48)
+    longer = rlrun.resume(short, total_steps=96)
+    assert (longer.folder, episodes(tmp_path)) == (tmp_path, episodes(run.folder))
+    scored = rlrun.evaluate(longer, seed=0)
+    assert (scored.mean, scored.step) == (run.summary.eval_return_mean, 96)
+    assert rlrun.evaluate(longer, episodes=3, env={"max_episode_steps": 2}).returns == [2, 2, 2]
+    assert process_state() == unusual_process
+    with pytest.raises(rlrun.Refusal, match="cannot be changed on resume"):
+        rlrun.resume(short, seed=1)
+    with pytest.raises(rlrun.Refusal, match="cannot be stored"):
+        rlrun.train(env={"kwargs": {"reward": print}})
+
+
+NOTEBOOK = [
+    """
+import gymnasium as gym, numpy as np, torch, rlrun
+torch.ones(10**6).tanh()
+
+class Door(gym.Env):
+    observation_space, action_space = gym.spaces.Discrete(2), gym.spaces.Discrete(2)
+    def reset(self, seed=None, options=None):
+        self.side = np.random.randint(2)
+        return self.side, {}
+    def step(self, action):
+        return self.side, float(action == self.side), True, False, {}
+
+class Net(torch.nn.Sequential):
+    def __init__(self, obs_shape):
+        super().__init__(torch.nn.Linear(2, 4))
+
+gym.register("Door-v0", Door)
+small = {"env.id": "Door-v0", "total_steps": 200, "engine": "eager", "preset": None}
+""",
+    """
+run = rlrun.train(small, network={"_target_": Net}, optimizer={"lr": 0.005})
+run = rlrun.resume(run, total_steps=400)
+assert (run.summary.steps, run.summary.inexact, rlrun.evaluate(run).mean) == (400, [], 1)
+""",
+    """
+sweep = rlrun.train_sweep(small, seed=range(2))
+assert [run.summary.steps for run in rlrun.resume(sweep, total_steps=300).runs] == [300, 300]
+search = rlrun.tune(small, optimizer={"lr": [0.0, 0.005]}, seeds=2, confirm=1)
+assert search.best == {"optimizer.lr": 0.005} and search.experiment.is_file()
+assert rlrun.resume(search).best == search.best and callable(rlrun.tune)
+""",
+]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only a fork inherits a notebook's classes")
+def test_everything_works_in_a_jupyter_kernel(tmp_path):
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, NOTEBOOK)))
+    manager = KernelManager(transport="ipc", ip=str(Path(mkdtemp(), "kernel")))
+    client = NotebookClient(notebook, manager, resources={"metadata": {"path": tmp_path}})
+    client.execute(cleanup_kc=True)
+    shown = json.dumps([cell.outputs for cell in notebook.cells])
+    assert "evaluation return" in shown and "Traceback" not in shown and "Warning" not in shown
 
 
 def test_a_sweep_with_a_users_config(tmp_path, monkeypatch):

@@ -127,7 +127,7 @@ def test_a_node_whose_gpu_fails_plans_anew(device, status, tmp_path, monkeypatch
 
 def test_a_task_trains_a_users_env_in_a_worker(tmp_path, monkeypatch):
     monkeypatch.setattr(signal, "signal", Mock())
-    monkeypatch.setattr(task, "train_in_workers", in_workers := Mock())
+    monkeypatch.setattr(task, "train_in_workers", in_workers := Mock(return_value={}))
     chunk = chunk_of([plan(*quick("a2c"))], [tmp_path])
     run_task(tmp_path, replace(chunk, spec=replace(chunk.spec, is_stock=False)))
     (part,), limit, *_ = in_workers.call_args.args

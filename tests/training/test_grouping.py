@@ -8,6 +8,7 @@ from support import plan
 from rlrun.errors import Refusal
 from rlrun.launch import grouping
 from rlrun.launch.host import Host
+from rlrun.launch.jobs import Pending
 from rlrun.records.checkpoint import Checkpoint
 from rlrun.settings import Job
 from rlrun.training import gpu_check
@@ -127,7 +128,9 @@ def test_a_search_packs_for_the_device_that_it_gets(was, failure, width, gpu, mo
     gpu.failure, (jobs, specs) = failure, copies(WIDE, 4)
     packer = Packer(Request([], None, 4, 1, 4, 0, "random", True), structures=1)
     saved = saved_in(jobs, was, 1) if was else {}
-    made = packer.pack(list(zip(jobs, specs, strict=True)), 50, [j.folder for j in jobs], saved)
+    made = packer.pack(
+        list(zip(jobs, specs, strict=True)), Pending([j.folder for j in jobs], saved)
+    )
     assert {(c.device, c.width) for c in made} == {("cuda" if width > 1 else "cpu", width)}
 
 

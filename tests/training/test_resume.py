@@ -124,7 +124,6 @@ def test_runs_and_sweeps_survive_real_kills(tmp_path):
 @pytest.fixture
 def resumed(monkeypatch):
     """`rlrun resume` in process."""
-    monkeypatch.setattr("rlrun.launch.workers._handle_signals", lambda react: None)
     monkeypatch.setattr("gc.freeze", lambda: None)
     return lambda *arguments: resume.main(list(map(str, arguments)))
 

@@ -15,10 +15,10 @@ import pytest
 from interruptions import train_until
 from support import plan, quick, scalars
 
+from rlrun.launch.results import rank_sweep
 from rlrun.records.checkpoint import LATEST
 from rlrun.records.summary import Summary
 from rlrun.records.sweep import Listed, SweepIndex
-from rlrun.terminal.summaries import close_sweep
 
 ALGOS = ("a2c", "dqn", "sac")
 
@@ -43,7 +43,7 @@ def kill_past_checkpoint(parent, plans):
 
 def average(root):
     jobs = [Listed(f"{algo}/0", "Env-v0", {}, "rlrun") for algo in ALGOS]
-    close_sweep(SweepIndex([], True, jobs), [Summary.read(root / j.folder) for j in jobs], root)
+    rank_sweep(SweepIndex([], True, jobs), [Summary.read(root / j.folder) for j in jobs], root)
 
 
 @pytest.fixture(scope="module")

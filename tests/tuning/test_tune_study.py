@@ -13,11 +13,12 @@ from support import Silent, chunk_of, plan, quick, scalars
 
 from rlrun.errors import Refusal
 from rlrun.launch import grouping
+from rlrun.launch.jobs import Pending
 from rlrun.records.checkpoint import LATEST, Checkpoint
 from rlrun.records.summary import Summary
 from rlrun.settings import Job
 from rlrun.training.loop import train
-from rlrun.tune.packing import Packer
+from rlrun.tune.packing import Packer, pause_step
 from rlrun.tune.search import score
 from rlrun.tune.study import Request, Study
 
@@ -106,7 +107,7 @@ def test_a_diverged_seed_counts_as_the_worst():
 
 def packed(packer, planned, count):
     jobs = [(Job(planned.settings, {}, number), planned.spec) for number in range(count)]
-    return packer.pack(jobs, 50, range(count), {})
+    return packer.pack(jobs, Pending(range(count), {}))
 
 
 def test_as_trials_drop_out_chunks_stay_full_and_need_no_other_graph():
@@ -114,8 +115,8 @@ def test_as_trials_drop_out_chunks_stay_full_and_need_no_other_graph():
     stages = [packed(packer, planned, count) for count in (32, 12, 4)]
     assert [sum(chunk.width for chunk in chunks) for chunks in stages] == [32, 12, 4]
     assert all(len(chunks) > 1 for chunks in stages)
-    assert len({(c.engine, c.threads, c.pause_at) for chunks in stages for c in chunks}) == 1
-    assert stages[0][0].pause_at == 501
+    assert len({(c.engine, c.threads) for chunks in stages for c in chunks}) == 1
+    assert pause_step(planned.settings, 50) == 501
 
 
 def test_the_engine_is_chosen_for_the_whole_search(monkeypatch):
@@ -143,7 +144,7 @@ def test_a_job_that_pauses_and_moves_up_learns_as_if_it_had_not(tmp_path, algo):
     assert all(s.status == "interrupted" and 40 <= s.steps < 60 for s in paused)
     assert all(s.eval_return_mean is not None for s in paused)
     saved = {folders[1]: Checkpoint.open(folders[1] / LATEST)}
-    (moved,) = Packer(REQUEST, 1).pack([(chunk.jobs[1], chunk.spec)], 100, saved, saved)
+    (moved,) = Packer(REQUEST, 1).pack([(chunk.jobs[1], chunk.spec)], Pending(saved, saved))
     assert (moved.slots, moved.width) == ((0,), 1)
     assert [summary.status for summary in train(moved, Silent())] == ["finished"]
 
