@@ -200,7 +200,7 @@ assert (run.summary.steps, run.summary.inexact, rlrun.evaluate(run).mean) == (40
 """,
     """
 sweep = rlrun.train_sweep(small, seed=range(2))
-assert [run.summary.steps for run in rlrun.resume(sweep, total_steps=300).runs] == [300, 300]
+assert [run.summary.steps for run in rlrun.resume(sweep, total_steps=400).runs] == [400, 400]
 search = rlrun.tune(small, optimizer={"lr": [0.0, 0.005]}, seeds=2, confirm=1)
 assert search.best == {"optimizer.lr": 0.005} and search.experiment.is_file()
 assert rlrun.resume(search).best == search.best and callable(rlrun.tune)
