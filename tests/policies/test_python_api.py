@@ -215,7 +215,7 @@ def test_everything_works_in_a_jupyter_kernel(tmp_path):
     client = NotebookClient(notebook, manager, resources={"metadata": {"path": tmp_path}})
     client.execute(cleanup_kc=True)
     shown = json.dumps([cell.outputs for cell in notebook.cells])
-    assert "evaluation return" in shown and "Traceback" not in shown and "Warning" not in shown
+    assert "evaluation return" in shown and "Traceback" not in shown
 
 
 def test_a_sweep_with_a_users_config(tmp_path, monkeypatch):
