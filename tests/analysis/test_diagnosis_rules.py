@@ -17,7 +17,6 @@ from rlrun.analysis.diagnosis.rules import diagnose, diagnosed
 from rlrun.records.summary import Diagnosis, Summary
 from rlrun.records.writer import EPISODES_FILE, EVENTS_FILE, RunWriter
 from rlrun.settings import Job
-from rlrun.training.faults import TOO_FAST
 
 STEPS, EPISODES, POINTS = 50_000, 500, 50  # ten episodes and one point in each stretch
 LEARNS, FLAT = [20, 20] + [200] * 48, [20] * 50
@@ -116,6 +115,13 @@ def test_a_critic_lags_if_it_fits_poorly_and_its_errors_are_one_sided(found):
     assert found(LEARNS, poor | biased, ("network=shared",))[0].override == "algo.value_weight=2"
 
 
+def test_the_summarys_facts_count_and_not_the_algorithms_name(found):
+    tags = {"critic/explained_variance": 0.1, "td_delta/mean": -0.8}
+    assert found(LEARNS, tags, actor_uses_critic=False) == []
+    (lag,) = found(LEARNS, tags, ("algo=reinforce",), actor_uses_critic=True, has_critic_rate=False)
+    assert (lag.name, lag.override) == ("lagging critic", "algo.value_weight=2")
+
+
 def test_a_replay_critic_lags_if_it_is_slower_and_the_run_disappoints(found):
     tags = {"critic/explained_variance": 0.1, "td_delta/mean": 0.8, "critic/q_mean": 1.0}
     slow = ("algo=td3", *PENDULUM, "optimizer.critic_lr=1e-5")
@@ -144,8 +150,8 @@ def test_gradients_must_grow_further_where_the_run_learns(found):
 
 
 def test_divergence_is_blamed_on_the_update_unless_the_env_caused_it(found):
-    assert names(found(LEARNS, status="diverged", error=TOO_FAST)) == ["exploding gradients"]
-    assert found(LEARNS, status="diverged", error="The env returned a reward ...") == []
+    assert names(found(LEARNS, status="diverged", cause="overflow")) == ["exploding gradients"]
+    assert found(LEARNS, status="diverged", cause="env_not_finite") == []
 
 
 def test_q_is_held_against_what_the_rewards_can_add_up_to(found):

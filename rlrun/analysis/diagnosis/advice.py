@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
+from rlrun.analysis.diagnosis.traits import traits
 from rlrun.config.presets import preset_steps
 from rlrun.records.summary import Summary
 
@@ -19,10 +20,8 @@ class Advice:
         self.config, self.summary = config, summary
         self.algo, self.optimizer = config["algo"], config["optimizer"]
         self.lr, self.critic_lr = self.optimizer["lr"], self.optimizer["critic_lr"]
-        two_networks = self.algo["name"] != "dqn"
-        if self.algo.get("_target_"):  # of a user's trainer, only its records tell
-            two_networks = "grad_norm/actor" in tags and "grad_norm/critic" in tags
-        self.has_critic_rate = two_networks and not config["network"]["shared"]
+        self.traits = traits(summary, config, tags)
+        self.has_critic_rate = self.traits.has_critic_rate
         sgd = self.optimizer["name"] == "sgd"
         self.usual = USUAL_SGD_RATE if sgd else USUAL_RATE
         self.high = self.usual * (HIGH_SGD if sgd else HIGH)
@@ -33,7 +32,7 @@ class Advice:
     @property
     def usual_steps(self) -> int | None:
         """Its preset's steps, if the run gets far fewer. Its rate is then not to blame."""
-        usual = preset_steps(self.algo["name"], self.config["env"]["id"])
+        usual = preset_steps(self.traits.algo, self.config["env"]["id"])
         steps = max(self.config["total_steps"], self.summary.steps)
         return usual if usual and steps <= SHORT * usual else None
 

@@ -89,7 +89,7 @@ class Examination(Progress):
 
     def lagging_critic(self) -> Diagnosis | None:
         fit, advice = self.series.get("critic/explained_variance"), self.advice
-        has_actor = "grad_norm/actor" in self.series and self.algo["name"] != "reinforce"
+        has_actor = "grad_norm/actor" in self.series and advice.traits.actor_uses_critic
         if not (fit and has_actor and self.can_judge and self.has_had_time) or self.solved:
             return None
         if self.policy_is_unchanged or advice.is_low or advice.critic_lr >= advice.high:
@@ -126,8 +126,7 @@ class Examination(Progress):
         )
 
     def exploding_gradients(self) -> Diagnosis | None:
-        # An env's own NaN also ends a run as diverged, but its error does not blame the rate.
-        overflowed = self.summary.status == "diverged" and "optimizer.lr" in str(self.summary.error)
+        overflowed = self.summary.status == "diverged" and self.summary.cause == "overflow"
         evidence = []
         for role in ("actor", "critic"):
             if not (norm := self.series.get(f"grad_norm/{role}")) or self.solved:
