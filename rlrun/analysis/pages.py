@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 
-def render(template: str, values: Mapping[str, object]) -> str:
+def render(package: str, template: str, values: Mapping[str, object]) -> str:
+    """A template in the package's `templates` folder. It can extend document.html."""
     environment = Environment(
-        loader=PackageLoader("rlrun.analysis"),
+        loader=ChoiceLoader([PackageLoader(package), PackageLoader("rlrun.analysis")]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -97,7 +97,8 @@ def build(
     )
     values = {"sections": sections, "notes": notes, "sources": sources, "contents": contents}
     helpers = {"colour": colour, "number": number, "counted": counted}
-    return Report(render("report.html", values | helpers | {"by": by}), files, contents)
+    html = render("rlrun.analysis", "report.html", values | helpers | {"generator": by})
+    return Report(html, files, contents)
 
 
 def _name(row: Row, short: Mapping[str, str]) -> str:

@@ -39,7 +39,8 @@ class Page:
     def html(self, folder: Path) -> str:
         shown = {"generator": GENERATOR, "folder": folder, "terms": _terms(self.settings)}
         notes = self.notes + (_value_notes(self.settings) if "delta" in self.trace["steps"] else [])
-        return render(f"explain/{self.template}.html", vars(self) | shown | {"notes": notes})
+        values = vars(self) | shown | {"notes": notes}
+        return render("rlrun.explain", f"{self.template}.html", values)
 
 
 def training_page(folder: Path, settings: RunSettings, summary: Summary) -> Page:
