@@ -9,9 +9,10 @@ import numpy as np
 
 from rlrun.envs.contract import Breach, as_reward
 from rlrun.envs.state.capture import capture
-from rlrun.envs.state.objects import Root, Snapshot, attributes, checksum, is_generator
+from rlrun.envs.state.objects import Root, Snapshot, checksum
 from rlrun.envs.state.restore import restore
 from rlrun.usercode.modules import is_stock
+from rlrun.usercode.objects import attributes, is_generator
 
 # They pass observations and rewards on as they are.
 TRANSPARENT = (gym.wrappers.TimeLimit, gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker)

@@ -8,7 +8,8 @@ import torch
 from rlrun.envs.single import makers
 from rlrun.records.writer import library_versions
 from rlrun.training.chunk import Chunk
-from rlrun.usercode.modules import is_stock, local_modules, source_checksums
+from rlrun.usercode.checksums import local_modules, source_checksums
+from rlrun.usercode.modules import is_stock
 
 
 def circumstances(chunk: Chunk) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 from rlrun.errors import Refusal
-from rlrun.usercode.modules import PACKAGE, is_users_file, load
+from rlrun.usercode.modules import PACKAGE, is_users, load
 
 RULES = {
     1: "Never reduce or mix over the member axis, the first: a loss is [member], a metric "
@@ -49,7 +49,7 @@ def _innermost(frames: Iterable[tuple[FrameType, int]]) -> Line | None:
     found = None
     for frame, number in frames:
         file = frame.f_code.co_filename
-        if not found and is_users_file(file):
+        if not found and is_users(frame.f_code):
             found = Line(file, number)
         elif found and file.startswith(str(PACKAGE)):
             return found

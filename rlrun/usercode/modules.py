@@ -1,17 +1,19 @@
-"""Tells users' code from libraries', imports it, and notices when it has been edited."""
+"""Tells whose code something is, and imports it.
+
+Code is *stock* if it is Gymnasium's or rlrun's. A name is enough to tell, before any import. Code
+is *users'* unless it is Python's or in `LIBRARIES`. Of users' code, that which is not in an
+installed package is *local*.
+"""
 
 import os
 import pkgutil
 import re
 import sys
 import sysconfig
-import zlib
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Collection, Iterable
 from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
-from types import FunctionType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from rlrun.usercode.seeding import seeded_globals
@@ -19,7 +21,9 @@ from rlrun.usercode.seeding import seeded_globals
 STOCK_PACKAGES = ("gymnasium", "rlrun")
 PACKAGE = Path(__file__).parents[1]
 STDLIB = sysconfig.get_path("stdlib") + os.sep
-INSTALLED = re.compile(r"[/\\](?:site|dist)-packages[/\\](\w+)")  # and the package's name
+_INSTALLED = re.compile(r"[/\\](?:site|dist)-packages[/\\](\w+)")  # and the package's name
+# The first two are the import system, and dataclasses' methods.
+_NOT_USERS = ("<frozen", "<string", f"{PACKAGE}{os.sep}", STDLIB)
 LIBRARIES = ("rlrun", "torch", "numpy", "numba", "gymnasium")
 
 
@@ -32,32 +36,40 @@ def is_stock(name: str) -> bool:
     return package_of(name) in STOCK_PACKAGES
 
 
-@cache
-def is_users_file(file: str) -> bool:
-    """Installed packages count too, but for those that rlrun's own trainers run on."""
-    if file.startswith(("<frozen", "<string")):  # the import system, and dataclasses' methods
-        return False
-    if installed := INSTALLED.search(file):
-        return installed[1] not in LIBRARIES
-    return not file.startswith((f"{PACKAGE}{os.sep}", STDLIB))
-
-
-def is_users(thing: object) -> bool:
-    """Of a function, a class or an instance."""
+def is_users(thing: object, packages: Collection[str] | None = None) -> bool:
+    """Of a frame's code, a function, a module, a class or an instance. With `packages`, no other
+    installed package counts."""
     if isinstance(thing, FunctionType):
-        return is_users_file(thing.__code__.co_filename)
+        thing = thing.__code__
+    if isinstance(thing, CodeType):
+        return _is_users_file(thing.co_filename, packages)
+    if isinstance(thing, ModuleType):
+        return _is_users_file(vars(thing).get("__file__") or "<frozen>", packages)
     module = (thing if isinstance(thing, type) else type(thing)).__module__
-    package = module.partition(".")[0]
-    file = getattr(sys.modules.get(module), "__file__", None)
-    return is_users_file(file) if file else package not in (*LIBRARIES, *sys.stdlib_module_names)
+    if file := getattr(sys.modules.get(module), "__file__", None):
+        return _is_users_file(file, packages)
+    return package_of(module) not in (*LIBRARIES, *sys.stdlib_module_names)
 
 
-def is_local(module: str) -> bool:
-    """Whether it is the user's own: a file that was not installed, a script or a notebook."""
+def is_local(module: str, packages: Collection[str] = ()) -> bool:
+    """Whether it is a file that was not installed, a script or a notebook, or in `packages`."""
+    if package_of(module) in packages:
+        return True
     file = getattr(sys.modules.get(module), "__file__", None)
     if not isinstance(file, str) or is_stock(module):
         return module == "__main__"
-    return is_users_file(file) and not INSTALLED.search(file)
+    return _is_users_file(file, packages=())
+
+
+def _is_users_file(file: str, packages: Collection[str] | None) -> bool:
+    if package := _installed_package(file):
+        return package not in LIBRARIES and (packages is None or package in packages)
+    return not file.startswith(_NOT_USERS)
+
+
+@cache
+def _installed_package(file: str) -> str | None:
+    return found[1] if (found := _INSTALLED.search(file)) else None
 
 
 def load(name: str) -> Any:
@@ -66,21 +78,6 @@ def load(name: str) -> Any:
         return pkgutil.resolve_name(name)
     with seeded_globals(0):
         return pkgutil.resolve_name(name)
-
-
-def local_modules() -> list[str]:
-    return [name for name in list(sys.modules) if not name.startswith("__") and is_local(name)]
-
-
-def source_checksums(modules: Iterable[str]) -> dict[str, int | None]:
-    return {name: _checksum(name) for name in sorted(modules)}
-
-
-@cache  # a file that is edited later is not the one that this process runs
-def _checksum(module: str) -> int | None:
-    with suppress(AttributeError, ImportError, OSError, TypeError, ValueError):
-        return zlib.crc32(Path(find_spec(module).origin).read_bytes())  # type: ignore[union-attr,arg-type]
-    return None
 
 
 def is_patched(*classes: type) -> bool:
@@ -107,4 +104,4 @@ def is_plain_command() -> bool:
         return False
     known = (str(PACKAGE), str(main), STDLIB)
     files = (getattr(m, "__dict__", {}).get("__file__") for m in list(sys.modules.values()))
-    return all(f.startswith(known) or INSTALLED.search(f) for f in files if f and os.sep in f)
+    return all(f.startswith(known) or _installed_package(f) for f in files if f and os.sep in f)

@@ -15,6 +15,7 @@ _GLOBALS_STREAM = 2**32 - 2
 # Its `randbits` seeds each NumPy generator that is given no seed, such as a space's.
 _NUMPY_SEEDS: Any = np.random.bit_generator
 _ENTROPY = random.Random(0)  # takes the operating system's place there
+UNSEEDED = "entropy"  # its name among the global generators
 
 
 def global_generators() -> dict[str, Any]:
@@ -22,10 +23,10 @@ def global_generators() -> dict[str, Any]:
 
     numpy, python = np.random.mtrand._rand, random._inst
     return {
-        "random": python,
-        "np.random": numpy,
+        "Python": python,
+        "NumPy": numpy,
         "torch": torch.default_generator,
-        "entropy": _ENTROPY,
+        UNSEEDED: _ENTROPY,
     }
 
 

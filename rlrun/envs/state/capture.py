@@ -18,15 +18,13 @@ from rlrun.envs.state.objects import (
     Origin,
     Root,
     Snapshot,
-    attributes,
     checksum,
-    is_generator,
-    is_torch,
     is_written_in_python,
     memory_owner,
     name_of,
 )
 from rlrun.usercode.modules import is_local, is_stock, package_of
+from rlrun.usercode.objects import attributes, is_generator, is_torch
 from rlrun.usercode.seeding import generator_state
 
 # From these sizes on, what is still as it was made is kept as a checksum: a data set, for one.
@@ -146,7 +144,7 @@ class _Writer:
         return node
 
     def is_open(self, module: str | None) -> bool:
-        return bool(module) and (is_local(module) or package_of(module) in self.packages)  # type: ignore[arg-type]
+        return bool(module) and is_local(str(module), self.packages)
 
     def is_plain(self, cls: type) -> bool:
         if cls is types.SimpleNamespace:

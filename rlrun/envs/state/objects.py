@@ -1,17 +1,17 @@
-"""What capturing and restoring have in common: how to look into an object."""
+"""What capturing and restoring have in common."""
 
 import io
 import pickle
-import random
 import sys
 import types
 import zlib
 from collections.abc import Collection
-from contextlib import suppress
 from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from rlrun.usercode.objects import is_torch
 
 Snapshot = dict[str, np.ndarray]  # "tree" is JSON, and "bytes" has the content of its arrays
 Node = Any  # a JSON scalar, or a list that starts with its kind
@@ -53,22 +53,6 @@ def checksum(value: Any, inside: dict[int, Any] | None = None) -> int | None:
     return zlib.crc32(stream.getbuffer())
 
 
-def attributes(owner: Any) -> dict[str, Any]:
-    """A function's are the variables that it closes over."""
-    found = {}
-    if isinstance(owner, types.FunctionType):
-        for name, cell in zip(owner.__code__.co_freevars, owner.__closure__ or (), strict=True):
-            with suppress(ValueError):
-                found[name] = cell.cell_contents
-        return found
-    for cls in () if isinstance(owner, type | types.ModuleType) else type(owner).__mro__:
-        for name, slot in vars(cls).items():
-            if isinstance(slot, types.MemberDescriptorType) and not name.startswith("__"):
-                with suppress(AttributeError):
-                    found[name] = slot.__get__(owner)
-    return found | dict(vars(owner) if type(owner).__dictoffset__ else {})
-
-
 def is_written_in_python(cls: type) -> bool:
     """Then an instance's attributes are all that there is to it."""
     return cls is not object and not any(
@@ -76,25 +60,6 @@ def is_written_in_python(cls: type) -> bool:
         or base.__module__ == "builtins"
         for base in cls.__mro__[:-1]
     )
-
-
-def set_attribute(owner: Any, name: str, value: Any) -> None:
-    if isinstance(owner, types.FunctionType):
-        owner.__closure__[owner.__code__.co_freevars.index(name)].cell_contents = value  # type: ignore[index]
-    elif isinstance(owner, type):
-        setattr(owner, name, value)
-    else:
-        object.__setattr__(owner, name, value)  # also a frozen dataclass's
-
-
-def is_torch(value: Any, kind: str = "Tensor") -> bool:
-    return "torch" in sys.modules and isinstance(value, getattr(sys.modules["torch"], kind))
-
-
-def is_generator(value: Any) -> bool:
-    kinds = (np.random.Generator, np.random.RandomState, random.Random)
-    has_state = not isinstance(value, random.SystemRandom)
-    return has_state and (isinstance(value, kinds) or is_torch(value, "Generator"))
 
 
 def name_of(named: Any) -> str:

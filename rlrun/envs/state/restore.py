@@ -18,13 +18,12 @@ from rlrun.envs.state.objects import (
     Origin,
     Root,
     Snapshot,
-    attributes,
     checksum,
     lookup,
     memory_owner,
     name_of,
-    set_attribute,
 )
+from rlrun.usercode.objects import attributes, set_attribute
 from rlrun.usercode.seeding import set_generator_state
 
 

@@ -10,9 +10,10 @@ from functools import partial
 from typing import Any
 
 from rlrun.envs.state.capture import capture
-from rlrun.envs.state.objects import Root, attributes, is_written_in_python, name_of
+from rlrun.envs.state.objects import Root, is_written_in_python, name_of
 from rlrun.envs.state.restore import restore
 from rlrun.usercode.modules import is_local, is_stock, package_of
+from rlrun.usercode.objects import attributes
 from rlrun.usercode.seeding import global_generators
 
 _CLASS_MACHINERY = ("_abc_impl", "_is_protocol", "metadata")
@@ -27,7 +28,7 @@ def shared_roots(makers: Iterable[Any]) -> dict[str, Root]:
     names: defaultdict[str, set[str]] = defaultdict(set)
 
     def is_followed(module: str) -> bool:
-        return not is_stock(module) and (is_local(module) or package_of(module) in packages)
+        return not is_stock(module) and is_local(module, packages)
 
     def note(label: str, owner: Any, mentioned: Iterable[str]) -> None:
         for name in vars(owner).keys() & set(mentioned):

@@ -1,7 +1,6 @@
 """Watches the Python state that a trainer's code can reach, and finds the line that changes it."""
 
 import inspect
-import random
 import re
 import sys
 from collections import deque
@@ -12,20 +11,16 @@ from types import CodeType, FrameType, FunctionType, MethodType, ModuleType, Sim
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
 from rlrun.models.layers import Encoder
 from rlrun.models.network import Network
+from rlrun.usercode import seeding
 from rlrun.usercode.blame import BrokenRule, Line
-from rlrun.usercode.modules import INSTALLED, is_users, is_users_file, package_of
+from rlrun.usercode.modules import is_users, package_of
+from rlrun.usercode.objects import attributes, is_generator
 
 MAX_ITEMS = 1000  # that are looked at in one container
-GLOBAL_GENERATORS: dict[str, Callable[[], object]] = {
-    "Python's global generator": random.getstate,
-    "NumPy's global generator": np.random.get_state,
-    "torch's global generator": torch.get_rng_state,
-}
 Snapshot = dict[str, object]  # by each value's path
 
 
@@ -33,13 +28,18 @@ class Drawn(str):
     """A random generator's state."""
 
 
-def _drawn(state: Any) -> Drawn:
+def _drawn(generator: Any) -> Drawn:
+    state = seeding.generator_state(generator)
     with np.printoptions(threshold=sys.maxsize):
         return Drawn(hash(repr(state.tolist() if isinstance(state, Tensor) else state)))
 
 
 def global_generators() -> Snapshot:
-    return {name: _drawn(state()) for name, state in GLOBAL_GENERATORS.items()}
+    return {
+        f"{name}'s global generator": _drawn(generator)
+        for name, generator in seeding.global_generators().items()
+        if name != seeding.UNSEEDED
+    }
 
 
 class PythonState:
@@ -52,10 +52,8 @@ class PythonState:
     @contextmanager
     def noting_code(self) -> Iterator[None]:
         def note(frame: FrameType, event: str, _: object) -> None:
-            if event == "call" and is_users_file(file := frame.f_code.co_filename):
-                installed = INSTALLED.search(file)
-                if not installed or installed[1] in self.packages:
-                    self.ran[frame.f_code] = frame.f_globals
+            if event == "call" and is_users(frame.f_code, self.packages):
+                self.ran[frame.f_code] = frame.f_globals
 
         earlier = sys.getprofile()
         sys.setprofile(note)
@@ -91,15 +89,9 @@ def _some(scope: Mapping[str, Any], names: Any) -> list[tuple[str, Any]]:
 
 
 def _summary(value: Any) -> object:
+    if is_generator(value):
+        return _drawn(value)
     match value:
-        case random.SystemRandom():
-            return None
-        case random.Random():
-            return _drawn(value.getstate())
-        case np.random.RandomState():
-            return _drawn(value.get_state())
-        case np.random.Generator():
-            return _drawn(value.bit_generator.state)
         case np.ndarray() | bytearray():
             return hash(bytes(value) if isinstance(value, bytearray) else value.tobytes())
         case None | int() | float() | complex() | str() | bytes() | np.generic() | count():
@@ -118,22 +110,17 @@ def _parts(path: str, value: Any, names: list[str]) -> list[tuple[str, object]]:
     if isinstance(value, MethodType | staticmethod | classmethod):
         return [(path, value.__func__)]
     if isinstance(value, ModuleType):
-        own = is_users_file(vars(value).get("__file__") or "<frozen>")
+        own = is_users(value)
         return [(f"{path}.{name}", each) for name, each in _some(vars(value), names) if own]
     cls = value if isinstance(value, type) else type(value)
     ours = cls.__module__.startswith("rlrun.")
     if not (ours or is_users(value) or isinstance(value, nn.Module | SimpleNamespace)):
         return []
-    held = dict(getattr(value, "__dict__", {}))
+    held = attributes(value)
     if isinstance(value, FunctionType):
-        held["defaults"] = value.__defaults__, value.__kwdefaults__
-        for name, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
-            with suppress(ValueError):  # not yet assigned
-                held[name] = cell.cell_contents
+        held = vars(value) | {"defaults": (value.__defaults__, value.__kwdefaults__)} | held
     elif isinstance(value, nn.Module):
         held |= held.pop("_modules") | held.pop("_buffers")
-    elif not isinstance(value, type):
-        held |= {name: getattr(value, name, None) for name in getattr(cls, "__slots__", ())}
     parts = [(f"{path}.{name}", each) for name, each in held.items() if not name.startswith("__")]
     return parts + [(base.__name__, base) for base in cls.__mro__ if base is not value]
 
@@ -151,7 +138,7 @@ def blame(path: str, snapshot: Callable[[], Snapshot], run: Callable[[], object]
     running: list[Line] = []  # in each of users' frames, the outermost first
 
     def watch(frame: FrameType, event: str, _: object) -> Any:
-        if lines or not is_users_file(frame.f_code.co_filename):
+        if lines or not is_users(frame.f_code):
             return None
         if running and snapshot().get(path, ...) != first:
             lines.append(running[-1])
