@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from rlrun.engine import build, cache
-from rlrun.engine.comparison import Trials, mismatch
+from rlrun.engine.comparison import Examples, mismatch
 from rlrun.engine.compiler import find_compiler
 from rlrun.engine.keys import any_build
 from rlrun.engine.tape import Tape
@@ -39,12 +39,12 @@ class Stopped(Exception):
     """The user asked to end the run."""
 
 
-class Order(NamedTuple):
+class BuildRequest(NamedTuple):
     """An entry of one member, to be compiled."""
 
     tape: Tape
     inputs: Sequence[Tensor]
-    trials: Trials
+    examples: Examples
 
 
 def no_compiler() -> CannotCompile:
@@ -59,23 +59,23 @@ def cached(key: str) -> cache.Graph | None:
 
 
 def build_missing(
-    orders: Mapping[str, Order],
+    requests: Mapping[str, BuildRequest],
     note: Callable[[str], None],
     should_stop: Callable[[], bool],
     retry: bool = True,
 ) -> None:
-    """`orders` are by key, and the largest should come last. Unless `retry`, a build that has
+    """`requests` are by key, and the largest should come last. Unless `retry`, a build that has
     failed before fails at once."""
-    if all(map(cached, orders)):
+    if all(map(cached, requests)):
         return
     if not find_compiler():
         raise no_compiler()
-    log = cache.failure_log(min(key for key in orders if not cache.lookup(key)))
+    log = cache.failure_log(min(key for key in requests if not cache.lookup(key)))
     _refuse_repeat(log, retry)
     try:
-        with _turn_to_build(min(orders), should_stop):
+        with _turn_to_build(min(requests), should_stop):
             _refuse_repeat(log, retry)
-            if missing := {key: order for key, order in orders.items() if not cache.lookup(key)}:
+            if missing := {key: each for key, each in requests.items() if not cache.lookup(key)}:
                 note("Compiling. Later runs with the same networks and shapes will start at once.")
                 _build_and_compare(missing, log, should_stop)
                 cache.trim()
@@ -92,25 +92,25 @@ def _refuse_repeat(log: Path, retry: bool) -> None:
 
 
 def _build_and_compare(
-    orders: Mapping[str, Order], log: Path, should_stop: Callable[[], bool]
+    requests: Mapping[str, BuildRequest], log: Path, should_stop: Callable[[], bool]
 ) -> None:
     # Each process pays for its imports and for torch's headers, so no core gets two.
-    keys, processes = list(orders), min(len(orders), available_cores())
+    keys, processes = list(requests), min(len(requests), available_cores())
     apart = len(keys) - processes + 1
     groups = [keys[:apart], *([key] for key in keys[apart:])]
     with ExitStack() as stack:
         folder = partial(tempfile.TemporaryDirectory, "", "building-", cache.folder(), True)
         works = [Path(stack.enter_context(folder())) for _ in groups]
-        shares = [{key: orders[key] for key in group} for group in groups]
+        shares = [{key: requests[key] for key in group} for group in groups]
         with ExitStack() as running:
             builders = [running.enter_context(closing(b)) for b in map(_Builder, shares, works)]
             for builder in builders:
                 builder.wait(log, should_stop)
         for share, work in zip(shares, works, strict=True):
-            for key, (tape, _, trials) in share.items():
+            for key, (tape, _, examples) in share.items():
                 program = (work / f"{key}.program").read_bytes()
                 graph = cache.Graph(work / cache.LIBRARY, program, list(tape.inputs))
-                if found := mismatch(graph, tape, trials):
+                if found := mismatch(graph, tape, examples):
                     cause = f"the compiled program disagrees with the eager engine ({found})"
                     _remember(log, cause)
                     raise CannotCompile(cause, "Try another compiler with CXX or another torch")
@@ -146,8 +146,8 @@ def _described(tensor: Tensor) -> tuple[object, ...]:
 class _Builder(FreshChild):
     """A process of its own keeps Inductor's imports and memory out of the run."""
 
-    def __init__(self, orders: Mapping[str, Order], work: Path) -> None:
-        tapes = {key: (o.tape, list(map(_described, o.inputs))) for key, o in orders.items()}
+    def __init__(self, requests: Mapping[str, BuildRequest], work: Path) -> None:
+        tapes = {key: (r.tape, list(map(_described, r.inputs))) for key, r in requests.items()}
         self.output = tempfile.TemporaryFile()  # noqa: SIM115
         super().__init__(
             build.main,

@@ -19,14 +19,14 @@ FULL_PRECISION, HALF_PRECISION = (1e-6, 2e-3), (2e-3, 5e-2)
 MARGIN = 5  # over what the jitter changed
 
 # Yields an entry of one member a few times over, with other plausible numbers in its buffers.
-Trials = Callable[[], Iterator[nn.Module]]
+Examples = Callable[[], Iterator[nn.Module]]
 
 
-def mismatch(graph: Graph, tape: Tape, trials: Trials) -> str | None:
-    """How they differ, if they do so in every trial."""
+def mismatch(graph: Graph, tape: Tape, examples: Examples) -> str | None:
+    """How they differ, if they do so in every example."""
     dtypes = {value.dtype for operation in tape.operations for value in operation.results}
     precision = HALF_PRECISION if dtypes & {torch.bfloat16, torch.float16} else FULL_PRECISION
-    for entry in trials():
+    for entry in examples():
         if not (found := _mismatch(graph, tape.written(), entry, *precision)):
             return None
     return found

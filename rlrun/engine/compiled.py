@@ -31,23 +31,23 @@ class Compiled(Runner):
             for name in graphs[0]
         }
         self.living = list(range(len(graphs)))
-        self.steps: dict[str, list[Call]] = {name: [] for name in self.by_member}
-        self._list_steps()
-        for name, steps in self.steps.items():
-            self.calls[name] = steps[0] if len(steps) == 1 else partial(_in_turn, steps)
+        self.living_calls: dict[str, list[Call]] = {name: [] for name in self.by_member}
+        self._list_calls()
+        for name, calls in self.living_calls.items():
+            self.calls[name] = calls[0] if len(calls) == 1 else partial(_in_turn, calls)
 
     def retire(self, member: int) -> None:
         self.living = [other for other in self.living if other != member]
-        self._list_steps()
+        self._list_calls()
 
-    def _list_steps(self) -> None:
+    def _list_calls(self) -> None:
         for name, calls in self.by_member.items():
-            self.steps[name][:] = [call for member in self.living for call in calls[member]]
+            self.living_calls[name][:] = [call for member in self.living for call in calls[member]]
 
 
-def _in_turn(steps: Sequence[Call]) -> None:
-    for step in steps:
-        step()
+def _in_turn(calls: Sequence[Call]) -> None:
+    for call in calls:
+        call()
 
 
 def _load(graphs: Sequence[cache.Graph], single: Entry, entry: Entry) -> list[list[Call]]:

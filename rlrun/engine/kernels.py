@@ -25,8 +25,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from rlrun.engine import program
-from rlrun.engine.program import Step, address
-from rlrun.engine.rewrites import library_steps, merge_repeats
+from rlrun.engine.program import Instruction, address
+from rlrun.engine.rewrites import library_instructions, merge_repeats
 
 OPTIONS: dict[str, Any] = {
     "cpp.enable_floating_point_contract_flag": "fast",  # fused multiply-add
@@ -56,7 +56,7 @@ class Library(TorchDispatchMode):
         super().__init__()
         self.file = file
         self.sources: list[str] = []
-        self.steps: list[Step] = []
+        self.instructions: list[Instruction] = []
 
     def lower(self, module: GraphModule, inputs: Sequence[Tensor]) -> Callable[..., object]:
         with (
@@ -92,24 +92,26 @@ class Library(TorchDispatchMode):
         """The graph's program. What two runs have in common, beside the inputs, is a literal."""
         runs = []
         for _ in range(2):
-            self.steps = []
+            self.instructions = []
             with torch.no_grad(), self:
                 lowered(*inputs)
-            runs.append(self.steps)
-        first, second = (_addresses(steps) for steps in runs)
-        self.steps = [part for step in self.steps for part in library_steps(step)]
-        return program.dump(self.steps, inputs, (first & second) - _addresses(inputs))
+            runs.append(self.instructions)
+        first, second = (_addresses(instructions) for instructions in runs)
+        self.instructions = [
+            part for instruction in self.instructions for part in library_instructions(instruction)
+        ]
+        return program.dump(self.instructions, inputs, (first & second) - _addresses(inputs))
 
     def _call_kernel(self, name: str, *tensors: Tensor) -> None:
         program.bind_kernel(ctypes.PyDLL(str(self.file)), name, tensors)()
-        self.steps.append(Step(name, tensors, {}))
+        self.instructions.append(Instruction(name, tensors, {}))
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         if func._schema.is_mutable:
-            self.steps.append(Step(func, args, kwargs or {}))
+            self.instructions.append(Instruction(func, args, kwargs or {}))
         elif not _addresses(result) <= _addresses((args, kwargs)):  # a view needs no repeating
-            self.steps.append(Step(func, args, kwargs or {}, result))
+            self.instructions.append(Instruction(func, args, kwargs or {}, result))
         return result
 
 

@@ -1,6 +1,6 @@
-"""A compiled graph as a list of steps on fixed memory: saved once, and bound to each member's rows.
+"""A compiled graph as instructions on fixed memory: saved once, and bound to each member's rows.
 
-Nothing is allocated or looked up while it runs. A graph of small networks is a single step.
+Nothing is allocated or looked up while it runs. A graph of small networks is a single instruction.
 """
 
 import ctypes
@@ -18,7 +18,7 @@ from torch.utils._pytree import tree_leaves
 from rlrun.engine.runner import Call
 
 
-class Step(NamedTuple):
+class Instruction(NamedTuple):
     """A call of one of torch's operators, or of the library's kernel of that name."""
 
     function: Any
@@ -32,7 +32,9 @@ def address(tensor: Tensor) -> int:
     return tensor.untyped_storage()._cdata
 
 
-def dump(steps: Sequence[Step], inputs: Sequence[Tensor], literals: set[int]) -> bytes:
+def dump(
+    instructions: Sequence[Instruction], inputs: Sequence[Tensor], literals: set[int]
+) -> bytes:
     """Only literals, given by address, keep their values. Other tensors are inputs or scratch."""
     numbers = {address(tensor): number for number, tensor in enumerate(inputs)}
     assert len(numbers) == len(inputs), "two buffers share their memory"
@@ -48,7 +50,7 @@ def dump(steps: Sequence[Step], inputs: Sequence[Tensor], literals: set[int]) ->
             view = (obj.shape, obj.stride(), obj.storage_offset() - start)
             return number, obj.untyped_storage().nbytes(), obj.dtype, view
 
-    Pickler(stream := io.BytesIO()).dump(list(steps))
+    Pickler(stream := io.BytesIO()).dump(list(instructions))
     return stream.getvalue()
 
 
@@ -75,7 +77,7 @@ def load(program: bytes, library: Path, members: Sequence[Sequence[Tensor]]) -> 
     for inputs in members:
         reader = Unpickler(io.BytesIO(program))
         reader.inputs = inputs
-        calls.append([_bind(step, kernels) for step in reader.load()])
+        calls.append([_bind(instruction, kernels) for instruction in reader.load()])
     return calls
 
 
@@ -92,8 +94,8 @@ def bind_kernel(kernels: ctypes.CDLL, name: str, tensors: Sequence[Tensor]) -> C
     return run
 
 
-def _bind(step: Step, kernels: ctypes.CDLL) -> Call:
-    function, args, kwargs, result = step
+def _bind(instruction: Instruction, kernels: ctypes.CDLL) -> Call:
+    function, args, kwargs, result = instruction
     if isinstance(function, str):
         return bind_kernel(kernels, function, args)
     if result is None:

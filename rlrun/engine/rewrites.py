@@ -14,7 +14,7 @@ from torch._inductor.inductor_prims import force_stride_order
 from torch._prims_common import make_contiguous_strides_for
 from torch.fx import Graph, Node
 
-from rlrun.engine.program import Step
+from rlrun.engine.program import Instruction
 
 THIN = 4  # an axis this short is unrolled, so that the vector lanes run along a longer one
 ACCUMULATORS = 8  # independent sums that it takes to keep a core's multiply-add units busy
@@ -80,16 +80,16 @@ def merge_repeats(graph: Graph) -> None:
                 graph.erase_node(node)
 
 
-def library_steps(step: Step) -> list[Step]:
+def library_instructions(instruction: Instruction) -> list[Instruction]:
     """The products that are left go to oneDNN. On AMD's cores, it has twice the speed of MKL."""
-    if step.function != torch.ops.aten.bmm.out or not torch.backends.mkldnn.is_available():
-        return [step]
-    (a, b), out = step.args, step.kwargs["out"]
+    if instruction.function != torch.ops.aten.bmm.out or not torch.backends.mkldnn.is_available():
+        return [instruction]
+    (a, b), out = instruction.args, instruction.kwargs["out"]
     if a.dtype != torch.float32 or a.shape[1] <= FEW_ROWS:
-        return [step]
+        return [instruction]
     linear = torch.ops.mkldnn._linear_pointwise.default
     pairs = zip(a, b, out, strict=True)
-    return [Step(linear, (x, y.T, None, "none", [], ""), {}, place) for x, y, place in pairs]
+    return [Instruction(linear, (x, y.T, None, "none", [], ""), {}, place) for x, y, place in pairs]
 
 
 REWRITES: dict[Any, Callable[..., Tensor]] = {

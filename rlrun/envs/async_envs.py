@@ -127,8 +127,8 @@ class AsyncEnvs(Envs):
         saved = self._ask("save", own)
         return join_positions([split_position(saved[c])[0] if c in saved else LOST for c in own])
 
-    def preparation(self, member: int) -> Position:
-        return self._ask("preparation", [(member, 0)]).get((member, 0), {})
+    def wrapper_state(self, member: int) -> Position:
+        return self._ask("wrapper_state", [(member, 0)]).get((member, 0), {})
 
     def _ask(self, method: str, copies: Sequence[_Index]) -> dict[_Index, Position]:
         """The answers of those copies that are neither dead nor hung."""

@@ -15,14 +15,16 @@ import numpy as np
 
 from rlrun.envs import contract
 from rlrun.envs.interface import Envs, EnvSpec, Position, Restored
-from rlrun.envs.layers import Preparation, Tap, layer_roots, prepare_as_trained
 from rlrun.envs.positions import join_positions, pack_rng, split_position, unpack_rng
+from rlrun.envs.reward_meter import RewardMeter
 from rlrun.envs.single import make_env, makers
 from rlrun.envs.spaces import action_decoder, action_size
 from rlrun.envs.state.capture import capture, note_origin
 from rlrun.envs.state.objects import Origin, Root, Snapshot, checksum
 from rlrun.envs.state.restore import restore
 from rlrun.envs.state.shared import shared_roots
+from rlrun.envs.wrapper_state import WrapperStateTracker, load_wrapper_state
+from rlrun.envs.wrappers import chain_roots
 from rlrun.settings import EnvSettings
 from rlrun.usercode.modules import is_stock
 from rlrun.usercode.seeding import generator_state, seed_globals, set_generator_state
@@ -37,8 +39,8 @@ class _Copy:
     """One env, its views into the grid's arrays, and the recipe for its position."""
 
     env: gym.Env  # made by the first reset, as are the next two
-    tap: Tap | None
-    preparation: Preparation
+    meter: RewardMeter | None
+    tracker: WrapperStateTracker
 
     def __init__(self, grid: Envs, member: int, index: int, seed: int) -> None:
         self.member = member
@@ -53,7 +55,7 @@ class _Copy:
 
     def unwrapped_obs(self) -> np.ndarray:
         """Its checksum. A replay may be right though wrappers with other state show another."""
-        return np.array([checksum(self.tap.obs) or 0] if self.tap else [], np.int64)
+        return np.array([checksum(self.meter.obs) or 0] if self.meter else [], np.int64)
 
 
 class GymEnvs(Envs):
@@ -62,10 +64,10 @@ class GymEnvs(Envs):
         settings: EnvSettings,
         spec: EnvSpec,
         seeds: Sequence[Sequence[int]],
-        preparations: Sequence[Position] = (),
+        wrapper_states: Sequence[Position] = (),
     ) -> None:
         super().__init__(spec, len(seeds), len(seeds[0]))
-        self._settings, self._preparations = settings, preparations
+        self._settings, self._wrapper_states = settings, wrapper_states
         self._copies = [
             _Copy(self, member, index, int(seed))
             for member, row in enumerate(seeds)
@@ -93,7 +95,7 @@ class GymEnvs(Envs):
                 self._begin_episode(copy, copy.seed)
             except FAILURES as error:
                 self.errors.setdefault(copy.member, contract.explained(error))
-        if not self._preparations:  # these are never saved
+        if not self._wrapper_states:  # these are never saved
             for member in set(range(len(self.obs))) - self.errors.keys() - self._origins.keys():
                 self._origins[member] = note_origin(self._roots(member))
 
@@ -113,20 +115,20 @@ class GymEnvs(Envs):
 
     def _make(self, copy: _Copy) -> None:
         copy.env = make_env(self._settings, copy.seed)
-        copy.tap = Tap(copy.env) if self.spec.is_wrapped else None
+        copy.meter = RewardMeter(copy.env) if self.spec.is_wrapped else None
         if not self.spec.is_stock:  # a class's spaces may have drawn numbers before
             for space in (copy.env.action_space, copy.env.observation_space):
                 space.seed()
-        if self._preparations:
-            prepare_as_trained(copy.env, self._preparations[copy.member])
+        if self._wrapper_states:
+            load_wrapper_state(copy.env, self._wrapper_states[copy.member])
         else:
-            copy.preparation = Preparation(copy.env)
+            copy.tracker = WrapperStateTracker(copy.env)
 
     def step(self, action: np.ndarray, active: np.ndarray) -> None:
         if not math.isfinite(sum(action.ravel().tolist())):  # quicker than NumPy, on so few
             self._fail_non_finite(action, active)
             action = np.nan_to_num(action, posinf=0, neginf=0)
-        # This loop is the hot path of every env without a kernel, hence the local names.
+        # This loop is the hot path of every env that numba does not step, hence the local names.
         limit, (dtype, shape), ndarray = self._max_replay_bytes, self._usual, np.ndarray
         rewards, raw_rewards, all_terminated, all_truncated = self._outcomes
         raw, failed = action.tobytes(), -1
@@ -142,8 +144,8 @@ class GymEnvs(Envs):
                 index = copy.index
                 copy.next_obs[...] = obs
                 rewards[index] = reward
-                if copy.tap:
-                    raw_rewards[index] = copy.tap.take(reward)
+                if copy.meter:
+                    raw_rewards[index] = copy.meter.take(reward)
                 if terminated is not False or truncated is not False:
                     terminated = contract.as_flag(terminated, "terminated")
                     truncated = contract.as_flag(truncated, "truncated")
@@ -164,8 +166,8 @@ class GymEnvs(Envs):
         copy.rng_state = generator_state(generator) if _is_numpy(generator) else None
         copy.actions.clear()
         copy.obs[...] = self._read(contract.first_obs(copy.env.reset(seed=seed)))
-        if copy.tap:
-            copy.tap.paid, copy.tap.obs = 0.0, None
+        if copy.meter:
+            copy.meter.paid, copy.meter.obs = 0.0, None
 
     def _own(self, member: int) -> list[_Copy]:
         return [copy for copy in self._copies if copy.member == member]
@@ -175,7 +177,7 @@ class GymEnvs(Envs):
         if self.spec.is_stock and not self.spec.is_wrapped:  # a replay brings back all of it
             return roots
         for index, copy in enumerate(self._own(member)):
-            roots |= layer_roots(copy.env, f"[{index}]" * bool(index))
+            roots |= chain_roots(copy.env, f"[{index}]" * bool(index))
         return roots if self.spec.is_stock else roots | shared_roots(makers(self._settings))
 
     def snapshot(self, member: int) -> Snapshot:
@@ -185,8 +187,8 @@ class GymEnvs(Envs):
         """Returns the names of what cannot be shown to be as it was."""
         return restore(self._roots(member), snapshot, self._origins[member])
 
-    def preparation(self, member: int) -> Position:
-        return self._own(member)[0].preparation.learnt()
+    def wrapper_state(self, member: int) -> Position:
+        return self._own(member)[0].tracker.learnt()
 
     def save(self, member: int) -> Position:
         positions = [
@@ -217,8 +219,8 @@ class GymEnvs(Envs):
                     copy.obs[...] = position["obs"].reshape(copy.obs.shape)
                     copy.actions[:] = position["actions"].tobytes()
                     copy.rng_state = unpack_rng(position["rng"]) if position["rng"].size else None
-                    if copy.tap:
-                        copy.tap.paid = 0.0
+                    if copy.meter:
+                        copy.meter.paid = 0.0
                 else:
                     self._begin_episode(copy)
         except FAILURES as error:

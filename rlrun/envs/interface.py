@@ -21,7 +21,7 @@ class EnvSpec:
     is_image: bool  # a uint8 Box from 0 to 255 with two or more axes: it stays uint8
     max_episode_steps: int | None
     reward_threshold: float | None
-    has_kernel: bool  # stepped by a numba kernel, so a step costs next to nothing
+    is_numba: bool  # stepped by code that numba compiled, so a step costs next to nothing
     is_wrapped: bool = False  # by more than a time limit, so its reward may not be the env's own
     # Made of Gymnasium's and rlrun's own code alone, whose copies are known to share no state.
     is_stock: bool = True
@@ -85,7 +85,7 @@ class Envs(ABC):
     def restore(self, member: int, state: Position) -> Restored:
         """Bring back a saved position, in envs that were made and reset with the same seeds."""
 
-    def preparation(self, member: int) -> Position:
+    def wrapper_state(self, member: int) -> Position:
         """What the wrappers of the member's first copy have learnt about its observations."""
         return {}
 

@@ -1,4 +1,4 @@
-"""The way into the package: describe an env's task, then make copies on the right backend."""
+"""The way into the package: describe an env, then make copies on the right backend."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -8,11 +8,11 @@ import gymnasium as gym
 from rlrun.envs.async_envs import AsyncEnvs
 from rlrun.envs.gym_envs import GymEnvs
 from rlrun.envs.interface import Envs, EnvSpec, Position
-from rlrun.envs.kernel_envs import KernelEnvs, find_kernel
-from rlrun.envs.layers import is_wrapped, layers
 from rlrun.envs.lookup import find_registration
+from rlrun.envs.numba_envs import NumbaEnvs, find_dynamics
 from rlrun.envs.single import build_env, is_stock_env, make_env
 from rlrun.envs.spaces import check_spaces, is_image, obs_shape
+from rlrun.envs.wrappers import is_wrapped, wrapper_chain
 from rlrun.errors import Refusal
 from rlrun.settings import EnvSettings
 
@@ -41,17 +41,17 @@ def make_envs(
     settings: EnvSettings,
     spec: EnvSpec,
     seeds: Sequence[Sequence[int]],
-    preparations: Sequence[Position] = (),
+    wrapper_states: Sequence[Position] = (),
 ) -> Envs:
     """A grid with one copy for each of `seeds` [member][env]. Reset it before the first step.
 
-    With `preparations`, by member, its wrappers prepare observations as those of training did.
+    With `wrapper_states`, by member, its wrappers prepare observations as those of training did.
     """
-    if kernel := find_kernel(settings):
-        return KernelEnvs(kernel, spec, seeds)
-    if settings.backend == "async" and not preparations:
+    if dynamics := find_dynamics(settings):
+        return NumbaEnvs(dynamics, spec, seeds)
+    if settings.backend == "async" and not wrapper_states:
         return AsyncEnvs(settings, spec, seeds)
-    return GymEnvs(settings, spec, seeds, preparations)
+    return GymEnvs(settings, spec, seeds, wrapper_states)
 
 
 def _read_spec(settings: EnvSettings, randomized: dict[str, float]) -> EnvSpec:
@@ -68,7 +68,7 @@ def _read_spec(settings: EnvSettings, randomized: dict[str, float]) -> EnvSpec:
             is_image=is_image(env.observation_space),
             max_episode_steps=_time_limit(env),
             reward_threshold=find_registration(settings.id).reward_threshold,
-            has_kernel=find_kernel(settings) is not None,
+            is_numba=find_dynamics(settings) is not None,
             is_wrapped=is_wrapped(env),
             is_stock=is_stock_env(settings),
         )
@@ -76,5 +76,5 @@ def _read_spec(settings: EnvSettings, randomized: dict[str, float]) -> EnvSpec:
 
 def _time_limit(env: gym.Env) -> int | None:
     """The tightest of the time limits among the wrappers."""
-    limits = (layer for layer in layers(env) if isinstance(layer, gym.wrappers.TimeLimit))
+    limits = (link for link in wrapper_chain(env) if isinstance(link, gym.wrappers.TimeLimit))
     return min((limit._max_episode_steps for limit in limits), default=None)

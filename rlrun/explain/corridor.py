@@ -14,7 +14,7 @@ from rlrun.algos.trainer import Appraisal
 from rlrun.envs.corridor import CELLS, EXIT, RIGHT, STEP_REWARD, Corridor, exact_values
 from rlrun.envs.lookup import find_registration
 from rlrun.envs.make import inspect_env
-from rlrun.explain.steps import Step, appraise, judge, rounded, tap
+from rlrun.explain.steps import EnvStep, appraise, callback_wrapper, rounded, td_terms
 from rlrun.models.distributions import Categorical
 from rlrun.records.curves import Curves
 from rlrun.settings import Job, RunSettings
@@ -79,7 +79,9 @@ def replay(folder: Path, settings: RunSettings, steps: int) -> Replay:
 
 
 def _start(settings: RunSettings, walk: "_Walk") -> Routine:
-    env = replace(settings.env, backend="gymnasium", wrappers=(tap(walk.on_reset, walk.on_step),))
+    env = replace(
+        settings.env, backend="gymnasium", wrappers=(callback_wrapper(walk.on_reset, walk.on_step),)
+    )
     job = Job(replace(settings, env=env, device="cpu"), {}, Path())
     return start_routine(Chunk((job,), inspect_env(env), 1, "eager"), print)[0]
 
@@ -100,7 +102,7 @@ class _Walk:
         self.seed = seed
         self.env: gym.Env | None = None
         self.cell = self.shown = 0
-        self.round: list[tuple[int, Step]] = []
+        self.round: list[tuple[int, EnvStep]] = []
         self.steps: dict[str, list[Any]] = defaultdict(list)
         self.tables: list[dict[str, Any]] = []
 
@@ -110,7 +112,7 @@ class _Walk:
         if env is self.env:
             self.cell = obs
 
-    def on_step(self, env: gym.Env, step: Step) -> None:
+    def on_step(self, env: gym.Env, step: EnvStep) -> None:
         if env is self.env:
             self.round.append((self.cell, step))
             self.cell = step.next_obs
@@ -123,7 +125,7 @@ class _Walk:
         actions, reached = [int(s.action) for s in steps], [int(s.next_obs) for s in steps]
         seen, before = self.appraisal, len(self.tables) - 1
         value = seen.value[0, cells] if seen.q is None else seen.q[0, cells, actions]
-        terms = judge(learner, steps, value, seen.bootstrap[0, reached])
+        terms = td_terms(learner, steps, value, seen.bootstrap[0, reached])
         self.note_table(learner)
         columns: dict[str, list[Any]] = {
             **terms,

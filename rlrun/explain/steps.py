@@ -1,4 +1,4 @@
-"""Listens to an env's steps, and judges them as the trainer would."""
+"""Callbacks on an env's steps, and the TD errors that the trainer would give those."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -13,13 +13,13 @@ from rlrun.algos.batch import Transitions
 from rlrun.algos.estimators import td_target
 from rlrun.algos.trainer import Appraisal
 from rlrun.envs.contract import as_reward
-from rlrun.envs.layers import Tap
+from rlrun.envs.reward_meter import RewardMeter
 from rlrun.training.learner import Learner
 
 DIGITS = 6  # about all that a float32 holds
 
 
-class Step(NamedTuple):
+class EnvStep(NamedTuple):
     """In the env's own units."""
 
     action: Any
@@ -35,14 +35,14 @@ class Step(NamedTuple):
 
 
 OnReset = Callable[[gym.Env, Any, int | None], None]  # the env, its observation, the seed
-OnStep = Callable[[gym.Env, Step], None]
+OnStep = Callable[[gym.Env, EnvStep], None]
 
 
-class Listening(gym.Wrapper):
-    def __init__(self, env: gym.Env, listeners: Callable[[], tuple[OnReset, OnStep]]) -> None:
+class CallbackWrapper(gym.Wrapper):
+    def __init__(self, env: gym.Env, callbacks: Callable[[], tuple[OnReset, OnStep]]) -> None:
         super().__init__(env)
-        self.on_reset, self.on_step = listeners()
-        self.paid = Tap(env)
+        self.on_reset, self.on_step = callbacks()
+        self.meter = RewardMeter(env)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         obs, info = self.env.reset(seed=seed, options=options)
@@ -51,17 +51,17 @@ class Listening(gym.Wrapper):
 
     def step(self, action: Any) -> Any:
         chosen = np.array(action)  # an env may change the array that it is given
-        self.paid.take(0.0)  # by the reset
+        self.meter.take(0.0)  # by the reset
         obs, reward, terminated, truncated, info = self.env.step(action)
         paid = as_reward(reward)
         ended = bool(terminated), bool(truncated)
-        self.on_step(self.env, Step(chosen, paid, obs, *ended, self.paid.take(paid)))
+        self.on_step(self.env, EnvStep(chosen, paid, obs, *ended, self.meter.take(paid)))
         return obs, reward, terminated, truncated, info
 
 
-def tap(on_reset: OnReset, on_step: OnStep) -> dict[str, Any]:
+def callback_wrapper(on_reset: OnReset, on_step: OnStep) -> dict[str, Any]:
     """An entry for `env.wrappers`. Entries are deep-copied, which leaves only a function alone."""
-    return {"_target_": f"{__name__}.Listening", "listeners": lambda: (on_reset, on_step)}
+    return {"_target_": f"{__name__}.CallbackWrapper", "callbacks": lambda: (on_reset, on_step)}
 
 
 @torch.no_grad()
@@ -70,8 +70,8 @@ def appraise(learner: Learner, obs: Tensor) -> Appraisal | None:
     return learner.trainer.appraise(learner.observe(obs.unsqueeze(0)))
 
 
-def judge(
-    learner: Learner, steps: list[Step], value: Tensor, bootstrap: Tensor
+def td_terms(
+    learner: Learner, steps: list[EnvStep], value: Tensor, bootstrap: Tensor
 ) -> dict[str, list[float]]:
     """The terms of each step's TD error, in the trainer's units. Tensors are [step]."""
     reward = learner.scale_reward(torch.tensor([[step.reward for step in steps]]))

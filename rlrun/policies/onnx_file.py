@@ -13,8 +13,9 @@ import onnx
 import onnxruntime
 import torch
 
-from rlrun.envs.layers import keeps_statistics, named_layers
 from rlrun.envs.lookup import describe
+from rlrun.envs.wrapper_state import keeps_statistics
+from rlrun.envs.wrappers import named_chain
 from rlrun.errors import Refusal
 from rlrun.output import drafting
 from rlrun.policies.batched import BatchedPolicy, batch
@@ -32,8 +33,8 @@ MISMATCH, MAX_MISMATCHES = 1e-3, 3
 def export(policy: Policy, file: Path) -> float:
     """Returns the largest difference from the policy's actions on `SAMPLES` random observations."""
     _refuse_other_file(file)
-    with closing(policy.make_env()) if policy.preparation else nullcontext() as env:
-        if env is not None and any(map(keeps_statistics, named_layers(env).values())):
+    with closing(policy.make_env()) if policy.wrapper_state else nullcontext() as env:
+        if env is not None and any(map(keeps_statistics, named_chain(env).values())):
             raise Refusal(
                 "This policy needs the statistics of its NormalizeObservation wrapper, which the"
                 " file would lack. Train with env.normalize_obs=true, or use rlrun.load_policy."

@@ -11,9 +11,9 @@ import torch
 
 from rlrun.envs.contract import Breach, Reader, obs_reader
 from rlrun.envs.interface import EnvSpec, Position
-from rlrun.envs.layers import prepare_as_trained
 from rlrun.envs.make import inspect_env, make_env
 from rlrun.envs.spaces import action_decoder
+from rlrun.envs.wrapper_state import load_wrapper_state
 from rlrun.errors import Refusal
 from rlrun.records.checkpoint import BEST, LATEST
 from rlrun.records.summary import Summary
@@ -29,7 +29,7 @@ class Policy:
     learner: Learner
     settings: RunSettings
     spec: EnvSpec
-    preparation: Position  # what the wrappers had learnt about observations
+    wrapper_state: Position  # what the wrappers had learnt about observations
     step: int  # the env steps that it was trained for
 
     @classmethod
@@ -43,8 +43,8 @@ class Policy:
         # Weights are always float32, and bfloat16 products would not carry over to an export.
         settings = replace(settings, precision="fp32")
         spec = inspect_env(settings.env)
-        learner, preparation, step = load_learner(folder, settings, spec, best)
-        return cls(learner, settings, spec, preparation, step)
+        learner, wrapper_state, step = load_learner(folder, settings, spec, best)
+        return cls(learner, settings, spec, wrapper_state, step)
 
     def __call__(self, obs: Any) -> Any:
         """The action, ready for `env.step`, for one observation as the env returned it."""
@@ -54,7 +54,7 @@ class Policy:
     def make_env(self, render_mode: str | None = None, seed: int = 0) -> gym.Env:
         """The run's env, with its wrappers as trained. `seed` draws its `env.randomize`."""
         env = make_env(self.settings.env, seed, render_mode)
-        prepare_as_trained(env, self.preparation)
+        load_wrapper_state(env, self.wrapper_state)
         return env
 
     def __repr__(self) -> str:

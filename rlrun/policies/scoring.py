@@ -50,7 +50,7 @@ def play(policy: Policy, episodes: int, seed: int) -> np.ndarray:
 def _play(policy: Policy, episodes: int, seed: int) -> np.ndarray:
     settings = policy.settings
     settings = replace(settings, seed=seed, eval=replace(settings.eval, episodes=episodes))
-    outcome = evaluate(policy.learner, [settings], policy.spec, {0: policy.preparation})[0]
+    outcome = evaluate(policy.learner, [settings], policy.spec, {0: policy.wrapper_state})[0]
     if isinstance(outcome, Refusal):
         raise outcome
     if isinstance(outcome, Breach):

@@ -38,11 +38,11 @@ class Place:
 
 class EnvState(NamedTuple):
     position: Position
-    preparation: Position
+    wrapper_state: Position
 
     @classmethod
     def of(cls, envs: Envs, slot: int) -> "EnvState":
-        return cls(envs.save(slot), envs.preparation(slot))
+        return cls(envs.save(slot), envs.wrapper_state(slot))
 
 
 def save_latest(
@@ -60,16 +60,16 @@ def save_latest(
         "marks": member.writer.marks(),
     }
     arrays = _prefixed("envs.", envs.position) | routine.state(slot)
-    arrays |= _snapshot(routine.learner, slot) | _prefixed(WRAPPERS, envs.preparation)
+    arrays |= _snapshot(routine.learner, slot) | _prefixed(WRAPPERS, envs.wrapper_state)
     for name, noise in routine.noises().items():
         arrays |= _prefixed(f"noise.{name}.", noise.save(slot))
     checkpoint.write(member.folder / LATEST, header, arrays)
     member.writer.log(f"Checkpoint at step {member.steps} took {perf_counter() - started:.3f} s")
 
 
-def save_best(member: Member, learner: Learner, preparation: Position) -> None:
+def save_best(member: Member, learner: Learner, wrapper_state: Position) -> None:
     header = {"config": member.job.config, "steps": member.steps, "return": member.best_return}
-    arrays = _snapshot(learner, member.slot) | _prefixed(WRAPPERS, preparation)
+    arrays = _snapshot(learner, member.slot) | _prefixed(WRAPPERS, wrapper_state)
     checkpoint.write(member.folder / BEST, header, arrays)
 
 

@@ -4,7 +4,14 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from rlrun.engine import cache
-from rlrun.engine.builders import CannotCompile, Order, Stopped, build_missing, cached, no_compiler
+from rlrun.engine.builders import (
+    BuildRequest,
+    CannotCompile,
+    Stopped,
+    build_missing,
+    cached,
+    no_compiler,
+)
 from rlrun.engine.compiled import Compiled
 from rlrun.engine.compiler import find_compiler
 from rlrun.engine.cuda import has_gpu
@@ -75,7 +82,7 @@ def _compiled(
     if shortcuts and len(found) == len(shortcuts):
         return Compiled(routine.entries(), single.entries(), [found] * chunk.width)
 
-    orders: dict[str, Order] = {}
+    orders: dict[str, BuildRequest] = {}
     keys = [_trace(first, spec, single, orders)] * chunk.width
     if any(order.tape.has_stored_constants for order in orders.values()):  # they may be its own
         keys[1:] = [_trace(other, spec, single_routine(other, spec), orders) for other in others]
@@ -104,7 +111,7 @@ def source_keys(settings: RunSettings, spec: EnvSpec, single: Routine) -> dict[s
 
 
 def _trace(
-    settings: RunSettings, spec: EnvSpec, single: Routine, orders: dict[str, Order]
+    settings: RunSettings, spec: EnvSpec, single: Routine, orders: dict[str, BuildRequest]
 ) -> dict[str, str]:
     """Each entry's key. What it takes to build them is added to `orders`."""
     keys = {}
@@ -113,7 +120,7 @@ def _trace(
             tape = record(entry := single.entries()[name])
             keys[name] = traced_key(tape, entry)
             inputs = [entry.get_buffer(each).detach() for each in tape.inputs]
-            orders[keys[name]] = Order(tape, inputs, partial(_trials, settings, spec, name))
+            orders[keys[name]] = BuildRequest(tape, inputs, partial(_trials, settings, spec, name))
     return keys
 
 

@@ -19,17 +19,17 @@ from rlrun.usercode.seeding import kept_globals
 
 # Episodes are dealt out to this many seeds. Playing those side by side shares the cost of a forward
 # pass, but a Gymnasium env takes time and memory to make.
-MAX_KERNEL_SEEDS, MAX_GYMNASIUM_SEEDS = 128, 10
+MAX_NUMBA_SEEDS, MAX_GYMNASIUM_SEEDS = 128, 10
 
 
 def evaluate(
     learner: Learner,
     members: Sequence[RunSettings],
     spec: EnvSpec,
-    preparations: dict[int, Position],
+    wrapper_states: dict[int, Position],
     on_step: Callable[[], None] = lambda: None,
 ) -> dict[int, np.ndarray | BaseException]:
-    """For each slot in `preparations`, the return of every episode, or what its env raised.
+    """For each slot in `wrapper_states`, the return of every episode, or what its env raised.
 
     Every call plays the same seeds in new envs, so a change in return comes from the policy. The
     episodes are dealt out beforehand: counting the first to finish would favour short ones.
@@ -38,7 +38,7 @@ def evaluate(
     if spec.max_episode_steps is None:
         limit = members[0].eval.max_episode_steps
         env, spec = replace(env, max_episode_steps=limit), replace(spec, max_episode_steps=limit)
-    count = min(episodes, MAX_KERNEL_SEEDS if spec.has_kernel else MAX_GYMNASIUM_SEEDS)
+    count = min(episodes, MAX_NUMBA_SEEDS if spec.is_numba else MAX_GYMNASIUM_SEEDS)
     copies = count if spec.is_stock else min(count, env.num_envs if spec.sharing == "none" else 1)
     # Each seed plays its own episode, then the one `count` further on, and so on.
     firsts = np.arange(-(-count // copies) * copies).reshape(-1, copies)
@@ -49,7 +49,7 @@ def evaluate(
         if not spec.is_stock:
             stack.enter_context(kept_globals())
             stack.enter_context(undone(makers(env)))
-        prepared = [preparations.get(slot, {}) for slot in range(len(members))]
+        prepared = [wrapper_states.get(slot, {}) for slot in range(len(members))]
         envs = make_envs(env, spec, seeds[:, firsts[0]].tolist(), prepared)
         stack.enter_context(closing(envs))
         for first in firsts:
@@ -58,10 +58,10 @@ def evaluate(
                 envs.reseed(seeds[:, first].tolist())
             envs.reset()
             active = np.zeros(envs.reward.shape, bool)
-            active[list(preparations.keys() - envs.errors.keys() - errors.keys())] = first < count
+            active[list(wrapper_states.keys() - envs.errors.keys() - errors.keys())] = first < count
             _play(learner, envs, active, np.tile(first, (len(members), 1)), count, returns, on_step)
             errors = envs.errors | errors
-    return {slot: errors.get(slot, returns[slot]) for slot in preparations}
+    return {slot: errors.get(slot, returns[slot]) for slot in wrapper_states}
 
 
 def _play(

@@ -193,7 +193,7 @@ class Loop:
         if not (members and members[0].settings.eval.episodes):
             return
         spec, collector, started = self.chunk.spec, self.routine.collector, perf_counter()
-        preparations = {m.slot: self.saver.preparation(m) for m in members}
+        wrapper_states = {m.slot: self.saver.wrapper_state(m) for m in members}
         # Users' envs train in chunks of one.
         ends = members[0].is_finished() or members[0].steps >= self.chunk.pause_at
         closes = not spec.is_stock and (ends or spec.sharing == "world")
@@ -201,9 +201,9 @@ class Loop:
         self.save_checkpoints([m for m in members if risky or m.is_finished()])
         if closes:
             collector.envs.close()
-        outcomes = self.play({m.slot: preparations[m.slot] for m in members if m in self.living})
+        outcomes = self.play({m.slot: wrapper_states[m.slot] for m in members if m in self.living})
         for slot, outcome in outcomes.items():
-            self.record(self.members[slot], outcome, preparations[slot])
+            self.record(self.members[slot], outcome, wrapper_states[slot])
         may_be_disturbed = spec.sharing == "unknown" and self.routine.learner.num_envs == 1
         if not spec.is_stock and self.living and not ends and (closes or may_be_disturbed):
             collector.envs.reset()
@@ -214,7 +214,7 @@ class Loop:
             self.check_faults()
         self.origin += perf_counter() - started  # evaluation is not training time
 
-    def play(self, preparations: dict[int, Position]) -> Mapping[int, np.ndarray | BaseException]:
+    def play(self, wrapper_states: dict[int, Position]) -> Mapping[int, np.ndarray | BaseException]:
         def poll_if_due() -> None:
             if (now := perf_counter()) >= self.next_poll:
                 self.poll(now)
@@ -223,12 +223,12 @@ class Loop:
         chunk = self.chunk
         try:
             return evaluate(
-                self.routine.learner, chunk.members(), chunk.spec, preparations, poll_if_due
+                self.routine.learner, chunk.members(), chunk.spec, wrapper_states, poll_if_due
             )
         except Stopped:
             raise
         except (Exception, SystemExit) as error:  # such as a user's best_action
-            return dict.fromkeys(preparations, error)
+            return dict.fromkeys(wrapper_states, error)
         finally:
             self.next_poll = 0.0
 

@@ -15,7 +15,7 @@ from rlrun.training.chunk import Chunk
 FLOAT_BYTES = 4
 COPIES_OF_WEIGHTS = 16  # up to three networks, each with a gradient, two moments and a target
 COPIES_OF_ACTIVATIONS = 8
-GYMNASIUM_ENV_BYTES, KERNEL_ENV_BYTES = 20_000, 8_000
+GYMNASIUM_ENV_BYTES, NUMBA_ENV_BYTES = 20_000, 8_000
 # Python and torch in the command itself, and what a forked worker or env comes to own of them.
 COMMAND_BYTES, WORKER_BYTES, ENV_PROCESS_BYTES = 250 * 2**20, 100 * 2**20, 10 * 2**20
 IN_OTHER_PROCESSES = ("algo.workers=", "env.backend=")  # parts that `ulimit` does not add up
@@ -27,7 +27,7 @@ def model_bytes(settings: RunSettings, spec: EnvSpec) -> dict[str, int]:
     network, envs = settings.network, settings.env.num_envs
     widths = network.hidden if network.target else (spec.obs_size, *network.hidden)
     weights = sum(inputs * outputs for inputs, outputs in pairwise((*widths, 1)))
-    env_bytes = KERNEL_ENV_BYTES if spec.has_kernel else GYMNASIUM_ENV_BYTES
+    env_bytes = NUMBA_ENV_BYTES if spec.is_numba else GYMNASIUM_ENV_BYTES
     parts = {
         f"network.hidden={list(network.hidden)}": weights * COPIES_OF_WEIGHTS * FLOAT_BYTES,
         f"env.num_envs={envs}": envs * (env_bytes + 3 * spec.obs_size * FLOAT_BYTES),

@@ -32,14 +32,14 @@ class Saver:
             self.env_states[member.slot] = member.steps, state
         return self.env_states[member.slot][1]
 
-    def preparation(self, member: Member) -> Position:
-        return self.env_state(member).preparation
+    def wrapper_state(self, member: Member) -> Position:
+        return self.env_state(member).wrapper_state
 
     def abandon_episodes(self, member: Member) -> None:
-        position, preparation = self.env_state(member)
+        position, wrapper_state = self.env_state(member)
         self.env_states[member.slot] = (
             member.steps,
-            EnvState(without_episodes(position), preparation),
+            EnvState(without_episodes(position), wrapper_state),
         )
 
     def save(self, member: Member) -> None:

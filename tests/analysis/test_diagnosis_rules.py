@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from support import plan
 
-from rlrun.analysis.diagnosis.course import Course, Returns
+from rlrun.analysis.diagnosis.records import PooledRecords, Returns
 from rlrun.analysis.diagnosis.rules import diagnose, diagnosed
 from rlrun.records.summary import Diagnosis, Summary
 from rlrun.records.writer import EPISODES_FILE, EVENTS_FILE, RunWriter
@@ -280,7 +280,7 @@ def test_pooled_returns_equal_numpys(write):
     returns = np.random.default_rng(0).normal(1e9, 3, EPISODES)
     job, _ = write(None, returns=returns)
     late = returns[400:]
-    pooled = Course(job.folder, STEPS).returns(0.8)
+    pooled = PooledRecords(job.folder, STEPS).returns(0.8)
     assert pooled == pytest.approx((100, late.mean(), late.var(ddof=1), STEPS), rel=1e-9)
 
 

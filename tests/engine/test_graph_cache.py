@@ -18,7 +18,7 @@ from support import chunk_of, plan, quick
 from torch import nn
 
 from rlrun.engine import builders, cache, keys, rewrites
-from rlrun.engine.builders import CannotCompile, Order, build_missing, cached
+from rlrun.engine.builders import BuildRequest, CannotCompile, build_missing, cached
 from rlrun.engine.compiled import Compiled
 from rlrun.engine.compiler import find_compiler
 from rlrun.engine.keys import traced_key
@@ -55,7 +55,10 @@ def build(make, note=print, trial=None, retry=True):
     """The graph of the entry that `make` returns, which has to agree with `trial`'s."""
     tape = record(entry := make())
     inputs = [entry.get_buffer(name) for name in tape.inputs]
-    key, order = traced_key(tape, entry), Order(tape, inputs, lambda: iter([(trial or make)()]))
+    key, order = (
+        traced_key(tape, entry),
+        BuildRequest(tape, inputs, lambda: iter([(trial or make)()])),
+    )
     build_missing({key: order}, note, lambda: False, retry)
     return cached(key)
 

@@ -20,7 +20,7 @@ from rlrun.algos.batch import Replayed, Rollout
 from rlrun.algos.feeds import Minibatches, Replay
 from rlrun.cli.main import dispatch
 from rlrun.errors import Refusal
-from rlrun.explain import album, episode
+from rlrun.explain import episode, frame_sampler
 from rlrun.training.streams import Purpose, spawn_seeds
 
 TESTS = Path(__file__).parents[1]
@@ -94,7 +94,7 @@ def test_long_episodes_are_thinned_and_cut(tmp_path, monkeypatch, limit):
     on_ramp(tmp_path / "run", "a2c", *endless)
     monkeypatch.setattr(episode, "MAX_STEPS", 50)
     if limit != "--frames":
-        monkeypatch.setattr(album, limit, {"MAX_FRAMES": 10, "MAX_CHARACTERS": 780}[limit])
+        monkeypatch.setattr(frame_sampler, limit, {"MAX_FRAMES": 10, "MAX_CHARACTERS": 780}[limit])
     trace = explain(tmp_path / "run", *[limit, 10] * (limit == "--frames"))[1]
     frames = {int(made): brightness(url) for made, url in trace["frames"].items()}
     assert frames == {made: 20 * made % 256 for made in [*range(0, 50, 8), 50]}

@@ -8,7 +8,7 @@ from rlrun.analysis.diagnosis.traits import traits
 from rlrun.config.presets import preset_steps
 from rlrun.records.summary import Summary
 
-# Adam and RMSprop divide the gradient's scale out, so much the same rates suit every task.
+# Adam and RMSprop divide the gradient's scale out, so much the same rates suit every env.
 USUAL_RATE, USUAL_SGD_RATE = 1e-3, 1e-2
 HIGH, HIGH_SGD, LOW = 10, 100, 0.1  # times the usual rate
 CRITIC_LEAD = 3  # the critic's usual rate, over the actor's

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rlrun.analysis.diagnosis.advice import Advice
-from rlrun.analysis.diagnosis.course import Course, Returns
+from rlrun.analysis.diagnosis.records import PooledRecords, Returns
 from rlrun.records.summary import Diagnosis, Summary
 
 MIN_STEPS, MIN_EPISODES, MIN_POINTS = 5000, 20, 5  # fewer say nothing
@@ -19,16 +19,16 @@ SAME_ENTROPY = 0.05  # nats
 
 
 class Progress:
-    def __init__(self, course: Course, summary: Summary, config: Mapping[str, Any]) -> None:
-        self.course, self.series, self.summary = course, course.series, summary
+    def __init__(self, records: PooledRecords, summary: Summary, config: Mapping[str, Any]) -> None:
+        self.records, self.series, self.summary = records, records.series, summary
         self.config, self.algo = config, config["algo"]
         self.advice = Advice(config, summary, self.series)
         trained = summary.steps - self.algo.get("warmup_steps", 0)
-        self.can_judge = trained >= MIN_STEPS and course.episodes >= MIN_EPISODES
+        self.can_judge = trained >= MIN_STEPS and records.episodes >= MIN_EPISODES
         if self.can_judge:
-            self.openings = course.openings(config["env"]["num_envs"])
+            self.openings = records.openings(config["env"]["num_envs"])
             self.start = min(self.openings, key=lambda opening: opening.mean)
-            self.end = course.returns(0.9)
+            self.end = records.returns(0.9)
         self.has_had_time = (
             summary.status == "finished" or 2 * summary.steps >= config["total_steps"]
         )
@@ -66,7 +66,7 @@ class Progress:
             return None
         start, end, deepest = self.start, self.end, LOST_FOR_A_WHILE
         peak = evidence = None
-        for window in self.course.windows():
+        for window in self.records.windows():
             if peak and window.mean < peak.mean:
                 lost = (peak.mean - window.mean) / (peak.mean - start.mean)
                 if lost > deepest and peak.errors_above(window) > SURE:
@@ -115,7 +115,7 @@ class Progress:
             return None
         # A falling rate flattens every curve, so look back to where as much of it was left.
         share = 0.8 if self.config["optimizer"]["schedule"] == "constant" else 0.6
-        before, last = self.course.returns(share - 0.2, share), self.course.returns(0.8)
+        before, last = self.records.returns(share - 0.2, share), self.records.returns(0.8)
         gain = last.mean - before.mean
         whole_gain = last.mean - self.start.mean
         if not (last.errors_above(before) > SURE and gain > STILL_GAINING * whole_gain > 0):
@@ -153,7 +153,7 @@ class Progress:
             f"The mean return was {brief(end.mean)} in the last {end.episodes:,} training "
             f"episodes, but {brief(score)} in the final evaluation, which does not explore."
         )
-        if (longest := self.course.longest_episode) > (limit := evaluation["max_episode_steps"]):
+        if (longest := self.records.longest_episode) > (limit := evaluation["max_episode_steps"]):
             evidence += (
                 f" It may cut episodes at {limit:,} steps; in training, one had {longest:,}."
             )

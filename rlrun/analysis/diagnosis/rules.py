@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from rlrun.analysis.diagnosis.advice import compatible
-from rlrun.analysis.diagnosis.course import Course
 from rlrun.analysis.diagnosis.progress import Progress, brief
+from rlrun.analysis.diagnosis.records import PooledRecords
 from rlrun.errors import Refusal
 from rlrun.records.events import flatten
 from rlrun.records.summary import Diagnosis, Summary
@@ -31,10 +31,10 @@ def diagnose(folder: Path, summary: Summary, config: Mapping[str, Any]) -> list[
     that are missing, or too short to tell, give an empty list."""
     with np.errstate(all="ignore"):  # a number that overflows passes no test
         try:
-            course = Course(folder, summary.steps)
+            records = PooledRecords(folder, summary.steps)
         except Refusal:
             return []
-        return Examination(course, summary, config).diagnoses()
+        return Rules(records, summary, config).diagnoses()
 
 
 def diagnosed(job: Job, summary: Summary, note: Callable[[str], None]) -> Summary:
@@ -50,7 +50,7 @@ def diagnosed(job: Job, summary: Summary, note: Callable[[str], None]) -> Summar
     return summary
 
 
-class Examination(Progress):
+class Rules(Progress):
     """A method for each cause. Healthy runs show most symptoms in a mild form, so those count only
     where the return disappoints."""
 
@@ -79,7 +79,7 @@ class Examination(Progress):
             return None
         if not (self.is_flat or self.advice.is_high) or not entropy.after(0.5) < NO_ENTROPY:
             return None
-        step = entropy.shares[np.argmax(entropy.means < NO_ENTROPY)] * self.course.steps
+        step = entropy.shares[np.argmax(entropy.means < NO_ENTROPY)] * self.records.steps
         return Diagnosis(
             "collapsed policy",
             f"The policy stopped exploring by step {step:,.0f}: its entropy in the second half was "
@@ -166,5 +166,5 @@ class Examination(Progress):
         if {"exploration/temperature", "policy/entropy"} <= {*self.series}:
             temperature = self.series["exploration/temperature"].means.max()
             bonus = temperature * abs(self.series["policy/entropy"].means).max() * horizon
-        earned = NORMALIZED_Q if env["normalize_reward"] else self.course.largest_reward * horizon
+        earned = NORMALIZED_Q if env["normalize_reward"] else self.records.largest_reward * horizon
         return earned and earned * env["reward_scale"] + bonus

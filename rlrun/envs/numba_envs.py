@@ -1,7 +1,7 @@
-"""The classic-control tasks, a whole grid in one compiled call.
+"""The classic-control envs, a whole grid in one compiled call.
 
 NumPy draws each copy's start states a block ahead, from the stream that Gymnasium would use, so
-the kernel resets a copy by reading the next row.
+the compiled code resets a copy by reading the next row.
 """
 
 import pickle
@@ -18,8 +18,8 @@ _BLOCK = 128  # start states drawn at a time
 
 
 @dataclass(frozen=True)
-class Kernel:
-    function: str  # its name in `kernels`
+class Dynamics:
+    function: str  # its name in `classic_control`
     size: int  # state variables
     low: tuple[float, ...]  # the first variables start uniform between these, the others at 0
     high: tuple[float, ...]
@@ -34,24 +34,24 @@ class Kernel:
         return np.vstack([state, *waves, state[self.angles :]]).T
 
 
-_KERNELS = {
-    f"gymnasium.envs.classic_control.{entry_point}": kernel
-    for entry_point, kernel in {
-        "cartpole:CartPoleEnv": Kernel("cart_pole", 4, (-0.05,) * 4, (0.05,) * 4),
-        "pendulum:PendulumEnv": Kernel("pendulum", 2, (-np.pi, -1), (np.pi, 1), angles=1),
-        "acrobot:AcrobotEnv": Kernel(
+_DYNAMICS = {
+    f"gymnasium.envs.classic_control.{entry_point}": dynamics
+    for entry_point, dynamics in {
+        "cartpole:CartPoleEnv": Dynamics("cart_pole", 4, (-0.05,) * 4, (0.05,) * 4),
+        "pendulum:PendulumEnv": Dynamics("pendulum", 2, (-np.pi, -1), (np.pi, 1), angles=1),
+        "acrobot:AcrobotEnv": Dynamics(
             "acrobot", 4, (-0.1,) * 4, (0.1,) * 4, angles=2, start_dtype=np.float32
         ),
-        "mountain_car:MountainCarEnv": Kernel("mountain_car", 2, (-0.6,), (-0.4,)),
-        "continuous_mountain_car:Continuous_MountainCarEnv": Kernel(
+        "mountain_car:MountainCarEnv": Dynamics("mountain_car", 2, (-0.6,), (-0.4,)),
+        "continuous_mountain_car:Continuous_MountainCarEnv": Dynamics(
             "mountain_car_continuous", 2, (-0.6,), (-0.4,)
         ),
     }.items()
 }
 
 
-def find_kernel(settings: EnvSettings) -> Kernel | None:
-    """The kernel for these settings, if they ask for one of Gymnasium's tasks unchanged."""
+def find_dynamics(settings: EnvSettings) -> Dynamics | None:
+    """The dynamics for these settings, if they ask for one of Gymnasium's envs unchanged."""
     registration = find_registration(settings.id)
     changes = settings.kwargs, settings.randomize, settings.wrappers
     if (
@@ -61,23 +61,23 @@ def find_kernel(settings: EnvSettings) -> Kernel | None:
         or registration.additional_wrappers
     ):
         return None
-    return _KERNELS.get(str(registration.entry_point))
+    return _DYNAMICS.get(str(registration.entry_point))
 
 
-class KernelEnvs(Envs):
-    def __init__(self, kernel: Kernel, spec: EnvSpec, seeds: Sequence[Sequence[int]]) -> None:
-        from rlrun.envs import kernels  # importing numba takes a while, so only on demand
+class NumbaEnvs(Envs):
+    def __init__(self, dynamics: Dynamics, spec: EnvSpec, seeds: Sequence[Sequence[int]]) -> None:
+        from rlrun.envs import classic_control  # importing numba takes a while, so only on demand
 
         super().__init__(spec, len(seeds), len(seeds[0]))
         grid = self.reward.shape
-        self._kernel = kernel
+        self._dynamics = dynamics
         self._seeds = seeds
-        self._states = np.zeros((*grid, kernel.size))
+        self._states = np.zeros((*grid, dynamics.size))
         self._counters = np.zeros((*grid, 2), np.int64)
-        self._episodes = self._counters[..., kernels.EPISODES]  # begun so far
-        self._starts = np.zeros((*grid, _BLOCK, kernel.size + spec.obs_size))
+        self._episodes = self._counters[..., classic_control.EPISODES]  # begun so far
+        self._starts = np.zeros((*grid, _BLOCK, dynamics.size + spec.obs_size))
         self._blocks = np.full(grid, -1)  # which block of its stream each copy holds
-        self._step = kernels.grid_stepper(kernel.function, kernel.size, kernel.angles)
+        self._step = classic_control.grid_stepper(dynamics.function, dynamics.size, dynamics.angles)
         self._arrays = (
             *(self._states, self._counters, self._starts, spec.max_episode_steps or -1),
             *(self.obs, self.next_obs, self.reward, self.terminated, self.truncated),
@@ -94,7 +94,7 @@ class KernelEnvs(Envs):
         self.errors.clear()
         self._counters[:] = 0
         self._draw_starts()
-        self._states[:], self.obs[:] = np.split(self._starts[:, :, 0], [self._kernel.size], -1)
+        self._states[:], self.obs[:] = np.split(self._starts[:, :, 0], [self._dynamics.size], -1)
         self._episodes[:] = 1
 
     def step(self, action: np.ndarray, active: np.ndarray) -> None:
@@ -107,8 +107,8 @@ class KernelEnvs(Envs):
         wanted = self._episodes // _BLOCK
         for member, index in np.argwhere(wanted != self._blocks).tolist():
             bits = np.random.PCG64(self._seeds[member][index])
-            bits.advance(int(wanted[member, index]) * _BLOCK * len(self._kernel.low))
-            self._starts[member, index] = self._kernel.draw_starts(np.random.Generator(bits))
+            bits.advance(int(wanted[member, index]) * _BLOCK * len(self._dynamics.low))
+            self._starts[member, index] = self._dynamics.draw_starts(np.random.Generator(bits))
         self._blocks = wanted
 
     def _position(self, member: int) -> Position:

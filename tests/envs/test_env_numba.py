@@ -34,7 +34,7 @@ def compare(env_id, steps, **changes):
         grid(env_id, SEEDS, **changes) as kernel,
         grid(env_id, SEEDS, backend="gymnasium", **changes) as reference,
     ):
-        assert kernel.spec.has_kernel and not reference.spec.has_kernel
+        assert kernel.spec.is_numba and not reference.spec.is_numba
         assert outputs(kernel) == outputs(reference)
         for count in range(steps):
             action = pump(reference, rng)
@@ -80,7 +80,7 @@ def test_reset_rewinds_past_a_block_of_starts():
     ],
 )
 def test_a_changed_task_gets_no_kernel(changes):
-    assert not inspect_env(env_settings("Pendulum-v1", **changes)).has_kernel
+    assert not inspect_env(env_settings("Pendulum-v1", **changes)).is_numba
 
 
 @pytest.mark.parametrize(
@@ -94,7 +94,7 @@ def test_an_id_registered_anew_gets_no_kernel(spec, monkeypatch):
     monkeypatch.setitem(
         gym.registry, "Pendulum-v1", gym.envs.registration.EnvSpec("Pendulum-v1", **spec)
     )
-    assert not inspect_env(env_settings("Pendulum-v1")).has_kernel
+    assert not inspect_env(env_settings("Pendulum-v1")).is_numba
 
 
 def test_the_arrays_are_overwritten_in_place():

@@ -1,7 +1,7 @@
 """The classic-control physics, and the loop over a grid of copies, compiled by numba.
 
 The results equal Gymnasium's bit for bit. So the order of operations is not ours to tidy, and
-where Gymnasium happens to compute in float32, so do we. Each task is a function that advances one
+where Gymnasium happens to compute in float32, so do we. Each env is a function that advances one
 float64 state in place and returns the reward and whether the episode has terminated.
 
 All compiled code is in this one file because numba's disk cache watches only one.
@@ -196,6 +196,6 @@ def grid_stepper(spec: str, size: int, angles: int) -> Any:
                         obs[m, e, i] = next_obs[m, e, i]
         return needs_caller
 
-    # The name picks the cache file. Processes that compile different tasks must not share one.
+    # The name picks the cache file. Processes that compile different envs must not share one.
     step.__qualname__ = f"step_{spec}"
     return njit(step, cache=True, error_model="numpy")

@@ -15,7 +15,7 @@ MAX_SECONDS = 6.0  # of CPU time for the frames kept: without a GPU, MuJoCo draw
 SMALL_SIDE = 128  # up to here a frame is pixel art, which lossy compression would smear
 
 
-class Album:
+class FrameSampler:
     """Keeps every `stride`th frame, and doubles the stride whenever it is full."""
 
     def __init__(self, mode: str, max_frames: int | None) -> None:

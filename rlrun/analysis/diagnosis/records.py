@@ -59,7 +59,7 @@ class Series(NamedTuple):
         return float(np.median(late) if len(late) else self.means[-1])
 
 
-class Course:
+class PooledRecords:
     """The run, cut into stretches of equally many steps."""
 
     def __init__(self, folder: Path, steps: int) -> None:
@@ -105,7 +105,7 @@ class Course:
 
     def openings(self, num_envs: int) -> list[Returns]:
         """The first few episodes, three times as many, and so on, up to a fifth of them all. Some
-        tasks are learnt within a few, and others need thousands to see through the noise."""
+        envs are learnt within a few, and others need thousands to see through the noise."""
         most = min(self.episodes // 5, LONGEST_OPENING)
         origin = float(self.first_returns[0])
         offsets = self.first_returns - origin  # so that equal returns have a variance of exactly 0
