@@ -2,6 +2,7 @@
 
 import gc
 import pickle
+import signal
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -167,6 +168,20 @@ def test_an_error_on_the_device_is_the_checks_verdict(monkeypatch):
     chunk, pipe = replace(chunk_of(members("a2c")), device=TWINS_ON_CPU), Mock()
     gpu_check.send_failure(pipe, pickle.dumps(chunk))
     pipe.send.assert_called_once_with("CUDA out of memory")
+
+
+def test_one_ctrl_c_ends_the_check_and_leaves_no_verdict(monkeypatch):
+    run_instead(
+        "import os, time; time.sleep(0.2); os.kill(os.getppid(), 2); pipe.recv()", monkeypatch
+    )
+    checks, chunk = gpu_check.Checks(), chunk_of(members("a2c"))
+    earlier = signal.signal(signal.SIGINT, lambda *_: None)  # as in a launch
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            checks.failure(chunk)
+    finally:
+        signal.signal(signal.SIGINT, earlier)
+    assert not checks.hang and not any(checks.results.values())
 
 
 @pytest.mark.parametrize(
