@@ -22,7 +22,7 @@ from rlrun.envs.spaces import action_decoder, action_size
 from rlrun.envs.state.capture import capture, note_origin
 from rlrun.envs.state.objects import Origin, Root, Snapshot, checksum
 from rlrun.envs.state.restore import restore
-from rlrun.envs.state.shared import shared_roots
+from rlrun.envs.state.shared import flush_files, named_values, shared_origin, shared_roots
 from rlrun.envs.wrapper_state import WrapperStateTracker, load_wrapper_state
 from rlrun.envs.wrappers import chain_roots
 from rlrun.settings import EnvSettings
@@ -98,6 +98,8 @@ class GymEnvs(Envs):
         if not self._wrapper_states:  # these are never saved
             for member in set(range(len(self.obs))) - self.errors.keys() - self._origins.keys():
                 self._origins[member] = note_origin(self._roots(member))
+            if not self.spec.is_stock:
+                shared_origin(*makers(self._settings))
 
     def reseed(self, seeds: Sequence[Sequence[int]]) -> None:
         """For the next `reset`. Only a new copy can draw its `env.randomize` from another seed."""
@@ -121,7 +123,7 @@ class GymEnvs(Envs):
                 space.seed()
         if self._wrapper_states:
             load_wrapper_state(copy.env, self._wrapper_states[copy.member])
-        else:
+        elif copy is self._own(copy.member)[0]:
             copy.tracker = WrapperStateTracker(copy.env)
 
     def step(self, action: np.ndarray, active: np.ndarray) -> None:
@@ -167,7 +169,7 @@ class GymEnvs(Envs):
         copy.actions.clear()
         copy.obs[...] = self._read(contract.first_obs(copy.env.reset(seed=seed)))
         if copy.meter:
-            copy.meter.paid, copy.meter.obs = 0.0, None
+            copy.meter.restart()
 
     def _own(self, member: int) -> list[_Copy]:
         return [copy for copy in self._copies if copy.member == member]
@@ -220,7 +222,7 @@ class GymEnvs(Envs):
                     copy.actions[:] = position["actions"].tobytes()
                     copy.rng_state = unpack_rng(position["rng"]) if position["rng"].size else None
                     if copy.meter:
-                        copy.meter.paid = 0.0
+                        copy.meter.take(0.0)  # what the replay was paid
                 else:
                     self._begin_episode(copy)
         except FAILURES as error:
@@ -256,6 +258,8 @@ class GymEnvs(Envs):
     def close(self) -> None:
         self._origins.clear()
         with ExitStack() as stack:  # closes them all, even if one raises
+            if not self.spec.is_stock:
+                stack.callback(lambda: flush_files(named_values(makers(self._settings))))
             for copy in self._copies:
                 if (env := vars(copy).pop("env", None)) is not None:
                     stack.callback(env.close)

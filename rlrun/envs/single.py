@@ -1,6 +1,7 @@
 """One Gymnasium env, built from the settings. What cannot be built is refused with the cause."""
 
 import inspect
+import re
 import sys
 import warnings
 from collections.abc import Callable, Mapping
@@ -20,6 +21,7 @@ from rlrun.usercode.modules import is_stock, load
 
 # Far from the keys 0, 1, 2... that `SeedSequence.spawn` hands out for a run's other streams.
 _RANDOMIZE_STREAM = 2**32 - 1
+_SWITCH = re.compile(r"[nyft01]|no?ne|null|no|yes|on|off|f[alse]{3,4}|t[rue]{2,3}", re.IGNORECASE)
 _EXTRAS = {"box2d": "Box2D", "mujoco": "MuJoCo"}
 
 
@@ -61,13 +63,13 @@ def build_env(settings: EnvSettings, extra_kwargs: Mapping[str, Any]) -> gym.Env
 
 
 def refuse_text_for_switches(settings: EnvSettings) -> None:
-    """Any text at all would count as true."""
-    for maker in makers(settings)[:1]:
+    """Text that reads like a switch's value would count as true, whatever it says."""
+    for maker in makers(settings)[:1] if settings.kwargs else ():
         with suppress(TypeError, ValueError):  # it has no signature
             parameters = inspect.signature(maker).parameters
             for name, value in settings.kwargs.items():
                 default = getattr(parameters.get(name), "default", None)
-                if isinstance(value, str) and isinstance(default, bool):
+                if isinstance(default, bool) and isinstance(value, str) and _SWITCH.fullmatch(value):
                     raise Refusal(f"env.kwargs.{name}={value} is text. Write true or false.")
 
 

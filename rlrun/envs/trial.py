@@ -3,6 +3,7 @@ the trial leaves no trace in their modules, and survives their crashes."""
 
 import math
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
@@ -38,16 +39,16 @@ MIN_PATIENCE_SECONDS, PATIENCE = 5.0, 10  # after so many times its first stage,
 def try_env(settings: EnvSettings, several: bool) -> EnvSpec:
     """Raises `Refusal` if the env breaks its own spaces. A second copy is opened only if the
     command needs `several`. What else goes wrong is left for the job to report."""
-    if settings.kwargs:
-        refuse_text_for_switches(settings)
-    is_stock = is_stock_env(settings)
+    # A user's module is left for the trial and each job to import: a fork would lose its threads,
+    # and share its open files.
+    module = settings.id.rpartition(":")[0]
+    is_stock = (not module or module in sys.modules) and is_stock_env(settings)
     if is_stock or CONTEXT.get_start_method() != "fork":  # which alone inherits a notebook's envs
         with ExitStack() as stack:
             if not is_stock:
                 stack.enter_context(kept_globals())
             *_, last = _findings(settings, several)
         return last
-    makers(settings)  # imported here, once for all the jobs
     child = Child(_send_findings, settings, several, takes_signals=True)
     spec: EnvSpec | None = None
     started, patience, deadline = time.monotonic(), math.inf, math.inf
@@ -86,14 +87,19 @@ def _send_findings(pipe: Connection, settings: EnvSettings, several: bool) -> No
 
 def _findings(settings: EnvSettings, several: bool) -> Iterator[EnvSpec]:
     """Each is what holds if the env hangs or crashes before the next."""
+    threads = threading.active_count()
+    refuse_text_for_switches(settings)
     yield (spec := inspect_env(settings))
+    can_fork = threading.active_count() == threads or settings.backend == "async"
     if spec.is_stock and not spec.is_wrapped:
         return
     with ExitStack() as stack:
         others: list[Envs] = []
-        if several and not spec.is_stock:  # forked now, so that it inherits no open simulator
-            others.append(stack.enter_context(closing(AsyncEnvs(settings, spec, [[1]]))))
-            others += [GymEnvs(settings, spec, [[1]])] * (settings.backend != "async")
+        if several and not spec.is_stock:
+            if can_fork:  # now, so that it inherits no open simulator
+                others.append(stack.enter_context(closing(AsyncEnvs(settings, spec, [[1]]))))
+            if settings.backend != "async":
+                others.append(GymEnvs(settings, spec, [[1]]))
         trial = _Trial(stack.enter_context(closing(GymEnvs(settings, spec, [[0]]))))
         trial.look_for_breaches()
         if spec.is_stock:
@@ -182,9 +188,14 @@ class _Trial:
         if envs.errors:
             return False
         snapshot = envs.snapshot(0)
-        first = self.go_on(self.actions)
+        first = self.across_a_reset()
         envs.put_back(0, snapshot)
-        return self.go_on(self.actions) == first
+        return self.across_a_reset() == first
+
+    def across_a_reset(self) -> list[bytes]:
+        seen = self.go_on(self.actions)
+        self.envs.abandon_episodes()
+        return [*seen, self.envs.obs.tobytes(), *self.go_on(self.actions[:STEPS])]
 
     def repeated(self) -> list[bytes] | None:
         """What it does from its seed, if that is always the same. The gaps between the passes

@@ -13,7 +13,7 @@ from rlrun.algos.batch import Transitions
 from rlrun.algos.estimators import td_target
 from rlrun.algos.trainer import Appraisal
 from rlrun.envs.contract import as_reward
-from rlrun.envs.reward_meter import RewardMeter
+from rlrun.envs.reward_meter import meter_of
 from rlrun.training.learner import Learner
 
 DIGITS = 6  # about all that a float32 holds
@@ -42,7 +42,6 @@ class CallbackWrapper(gym.Wrapper):
     def __init__(self, env: gym.Env, callbacks: Callable[[], tuple[OnReset, OnStep]]) -> None:
         super().__init__(env)
         self.on_reset, self.on_step = callbacks()
-        self.meter = RewardMeter(env)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         obs, info = self.env.reset(seed=seed, options=options)
@@ -51,11 +50,12 @@ class CallbackWrapper(gym.Wrapper):
 
     def step(self, action: Any) -> Any:
         chosen = np.array(action)  # an env may change the array that it is given
-        self.meter.take(0.0)  # by the reset
         obs, reward, terminated, truncated, info = self.env.step(action)
         paid = as_reward(reward)
+        meter = meter_of(self.env)  # which has counted since the last step
+        raw = meter.paid if meter and meter.pays_numbers else paid
         ended = bool(terminated), bool(truncated)
-        self.on_step(self.env, EnvStep(chosen, paid, obs, *ended, self.meter.take(paid)))
+        self.on_step(self.env, EnvStep(chosen, paid, obs, *ended, raw))
         return obs, reward, terminated, truncated, info
 
 

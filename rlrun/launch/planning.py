@@ -76,8 +76,9 @@ def plan_each(resolver: Resolver, resolved: Sequence[Resolved]) -> list[Plan]:
 
 
 def _plan_each(resolver: Resolver, resolved: Sequence[Resolved], scratch: Path) -> list[Plan]:
-    for job in resolved:
-        find_registration(job.values["env.id"])
+    for env_id in {job.values["env.id"] for job in resolved}:
+        if ":" not in env_id:  # a user's module is for the trial to import
+            find_registration(env_id)
 
     from rlrun.training.check import check  # imports torch, so only after the cheap checks
     from rlrun.training.copies import tried_envs

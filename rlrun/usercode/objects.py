@@ -10,13 +10,14 @@ import numpy as np
 
 
 def attributes(owner: Any) -> dict[str, Any]:
-    """A function's are the variables that it closes over."""
+    """A function's include its default arguments and the variables that it closes over."""
     found = {}
     if isinstance(owner, types.FunctionType):
         for name, cell in zip(owner.__code__.co_freevars, owner.__closure__ or (), strict=True):
             with suppress(ValueError):
                 found[name] = cell.cell_contents
-        return found
+        found |= {name: each for name, each in vars(owner).items() if not name.startswith("__")}
+        return found | ({"__defaults__": owner.__defaults__} if owner.__defaults__ else {})
     for cls in () if isinstance(owner, type | types.ModuleType) else type(owner).__mro__:
         for name, member in vars(cls).items():
             if isinstance(member, types.MemberDescriptorType) and not name.startswith("__"):
@@ -26,7 +27,7 @@ def attributes(owner: Any) -> dict[str, Any]:
 
 
 def set_attribute(owner: Any, name: str, value: Any) -> None:
-    if isinstance(owner, types.FunctionType):
+    if isinstance(owner, types.FunctionType) and name in owner.__code__.co_freevars:
         owner.__closure__[owner.__code__.co_freevars.index(name)].cell_contents = value  # type: ignore[index]
     elif isinstance(owner, type):
         setattr(owner, name, value)

@@ -3,6 +3,7 @@
 import json
 import logging
 import types
+import warnings
 from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
@@ -14,6 +15,7 @@ import numpy as np
 
 from rlrun.envs.state.objects import (
     ABSENT,
+    REMAKERS,
     Node,
     Origin,
     Root,
@@ -133,6 +135,9 @@ class _Writer:
             return ["function", name_of(value), cells]
         if self.is_plain(type(value)):
             return self.whole(Root(value), path)
+        if reduced := _reduced(value):
+            maker, *parts = reduced
+            return ["remade", name_of(maker), self.node(tuple(parts), f"{path}.parts")]
         return self.opaque(value)
 
     def in_full(self, value: Any, path: str) -> Node:
@@ -162,6 +167,15 @@ class _Writer:
         node = ["array", array.shape, _descr(array), len(self.content)]
         self.content += array.tobytes()
         return node
+
+
+def _reduced(value: Any) -> tuple[Any, ...] | None:
+    """What makes it, its arguments and any further state, if it is one of the `REMAKERS`' values."""
+    if package_of(type(value).__module__) in {package_of(name) for name in REMAKERS}:
+        with suppress(Exception), warnings.catch_warnings(action="ignore"):
+            reduced = value.__reduce__()
+            return reduced if name_of(reduced[0]) in REMAKERS and len(reduced) <= 3 else None
+    return None
 
 
 def _descr(array: np.ndarray) -> Any:

@@ -17,6 +17,14 @@ Snapshot = dict[str, np.ndarray]  # "tree" is JSON, and "bytes" has the content 
 Node = Any  # a JSON scalar, or a list that starts with its kind
 
 ABSENT: Any = object()
+# Values that are made anew from the arguments that their `__reduce__` gives. Nothing else is called.
+REMAKERS = (
+    *(f"datetime:{name}" for name in ("date", "datetime", "time", "timedelta", "timezone")),
+    *(f"itertools:{name}" for name in ("count", "cycle", "repeat")),
+    *("builtins:iter", "builtins:range", "builtins:complex", "decimal:Decimal", "fractions:Fraction"),
+    "pandas._libs.tslibs.timestamps:_unpickle_timestamp",
+    "pandas._libs.tslibs.timedeltas:_timedelta_unpickle",
+)
 
 
 class Root(NamedTuple):

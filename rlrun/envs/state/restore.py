@@ -5,6 +5,7 @@ import json
 import random
 import sys
 import types
+import warnings
 from collections import defaultdict, deque
 from collections.abc import Mapping
 from contextlib import suppress
@@ -14,6 +15,7 @@ import numpy as np
 
 from rlrun.envs.state.objects import (
     ABSENT,
+    REMAKERS,
     Node,
     Origin,
     Root,
@@ -113,6 +115,17 @@ class _Reader:
         found = next((each for each in free if checksum(each) == digest), ABSENT)
         self.taken.add(id(found))
         return found
+
+    def read_remade(self, live: Any, path: str, name: str, parts: Node) -> Any:
+        doubts = len(self.doubts)
+        arguments, *state = self.read(parts, ABSENT, f"{path}.parts")
+        if name not in REMAKERS or len(self.doubts) > doubts:
+            return ABSENT
+        value = lookup(name)(*arguments)
+        if state and state[0] is not None:
+            with warnings.catch_warnings(action="ignore"):
+                value.__setstate__(*state)
+        return value
 
     def read_bytes(self, live: Any, path: str, is_frozen: bool, digits: str) -> Any:
         return (bytes if is_frozen else bytearray).fromhex(digits)

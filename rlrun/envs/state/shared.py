@@ -1,27 +1,35 @@
 """Finds what an env's copies have in common: the module-level and class-level values that its
 code names, and the global generators."""
 
+import io
 import sys
 import types
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cache, partial
 from typing import Any
 
-from rlrun.envs.state.capture import capture
-from rlrun.envs.state.objects import Root, is_written_in_python, name_of
+from rlrun.envs.state.capture import capture, note_origin
+from rlrun.envs.state.objects import Origin, Root, checksum, is_written_in_python, lookup, name_of
 from rlrun.envs.state.restore import restore
 from rlrun.usercode.modules import is_local, is_stock, package_of
 from rlrun.usercode.objects import attributes
 from rlrun.usercode.seeding import global_generators
 
+_CACHED = type(cache(id))
 _CLASS_MACHINERY = ("_abc_impl", "_is_protocol", "metadata")
 
 
 def shared_roots(makers: Iterable[Any]) -> dict[str, Root]:
     """`makers` are the classes and functions that make the env and its wrappers."""
-    pending = list(makers)
+    generators = {f"<{name}>": Root(each) for name, each in global_generators().items()}
+    return named_values(makers) | generators
+
+
+def named_values(code: Iterable[Any]) -> dict[str, Root]:
+    """By the module, class or function that holds them."""
+    pending = list(code)
     packages = {package_of(_module_of(maker)) for maker in pending}
     seen: dict[int, Any] = {}
     owners: dict[str, Any] = {}
@@ -43,6 +51,10 @@ def shared_roots(makers: Iterable[Any]) -> dict[str, Root]:
         seen[id(value)] = value
         if isinstance(value, staticmethod | classmethod | types.MethodType):
             pending.append(value.__func__)
+        elif isinstance(value, _CACHED | types.FunctionType) and hasattr(value, "__wrapped__"):
+            pending.append(value.__wrapped__)
+            if isinstance(value, types.FunctionType):
+                pending += attributes(value).values()
         elif isinstance(value, property):
             pending += [value.fget, value.fset]
         elif isinstance(value, partial):
@@ -57,30 +69,59 @@ def shared_roots(makers: Iterable[Any]) -> dict[str, Root]:
             note(name_of(value).replace(":", "."), value, own)
         elif isinstance(value, types.FunctionType):
             mentioned = set(_mentioned(value.__code__))
-            pending += [*attributes(value).values(), *(value.__defaults__ or ())]
+            held = attributes(value)
+            pending += [*held.values(), *(value.__defaults__ or ())]
+            if kept := [name for name, each in held.items() if _can_change(name, each, value)]:
+                owners[label := name_of(value).replace(":", ".")] = value
+                names[label].update(kept)
             for module in _modules_within_reach(value, mentioned):
                 if is_followed(module.__name__):
                     note(module.__name__, module, mentioned)
         else:
             pending.append(type(value))
-    roots = {label: Root(owners[label], sorted(names[label])) for label in sorted(owners)}
-    return roots | {f"<{name}>": Root(each) for name, each in global_generators().items()}
+    return {label: Root(owners[label], sorted(names[label])) for label in sorted(owners)}
+
+
+@cache
+def shared_origin(*makers: Any) -> Origin:
+    """As it was when first asked for. It spares `undone` the copying of a data set."""
+    return note_origin(shared_roots(makers))
 
 
 @contextmanager
-def undone(makers: list[Any]) -> Iterator[None]:
+def undone(makers: list[Any], warn: Callable[[str], None]) -> Iterator[None]:
     """Copies that are used inside leave no trace in what they share with others."""
-    saved = capture(roots := shared_roots(makers))
+    roots, origin = shared_roots(makers), shared_origin(*makers)
+    saved = capture(roots, origin)
     try:
         yield
     finally:
-        restore(roots, saved)
+        doubts = restore(roots, saved, origin)
+        if doubts and checksum(capture(roots, origin)) != checksum(saved):
+            warn(f"{', '.join(doubts[:3])} could not be put back")
+
+
+def flush_files(roots: Mapping[str, Root]) -> None:
+    """A worker is not given the time to close what a module has left open."""
+    for owner, _ in roots.values():
+        for value in attributes(owner).values():
+            if isinstance(value, io.IOBase):
+                with suppress(OSError, ValueError):
+                    value.flush()
 
 
 def _module_of(value: Any) -> str:
     value = getattr(value, "func", value) if isinstance(value, partial) else value
     owner = value if isinstance(value, type | types.FunctionType) else type(value)
     return owner.__module__ or ""
+
+
+def _can_change(name: str, value: Any, function: types.FunctionType) -> bool:
+    """Of what a function holds. What a factory's functions close over belongs to one copy."""
+    if name == "__defaults__":
+        return not all(isinstance(each, int | float | str | None) for each in value)
+    is_of_one_copy = "<locals>" in function.__qualname__ and lookup(name_of(function)) is not function
+    return _is_data(value) and not is_of_one_copy
 
 
 def _is_data(value: Any) -> bool:
