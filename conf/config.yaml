@@ -26,7 +26,9 @@ env:
 
 network:
   hidden: [64, 64]         # widths of the hidden layers
+  critic_hidden: null      # a critic's own widths; null follows hidden
   activation: tanh         # tanh or relu
+  norm: none               # none, or layer: normalise each hidden layer before its activation
   init: pytorch            # pytorch (nn.Linear's), orthogonal, or table (zeros, no biases)
   shared: false            # one trunk for actor and critic
   dueling: false           # DQN only: Q = V + A - mean(A)

@@ -52,12 +52,22 @@ class EnvSettings:
 @dataclass(frozen=True)
 class NetworkSettings:
     hidden: tuple[Count, ...]
+    critic_hidden: tuple[Count, ...] | None
     activation: Literal["tanh", "relu"]
+    norm: Literal["none", "layer"]
     init: Literal["pytorch", "orthogonal", "table"]
     shared: bool
     dueling: bool
     target: str | None  # `_target_`: an nn.Module that turns observations into features
     kwargs: Mapping[str, Any]
+
+    @property
+    def critic_widths(self) -> tuple[int, ...]:
+        return self.hidden if self.critic_hidden is None else self.critic_hidden
+
+    @property
+    def widest_layer(self) -> int:
+        return max((*self.hidden, *self.critic_widths), default=0)
 
 
 @dataclass(frozen=True)

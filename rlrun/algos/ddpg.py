@@ -6,8 +6,8 @@ actor is deterministic, so exploration is added: Gaussian or Ornstein-Uhlenbeck 
 actions, or noise on its weights (Plappert et al., 2018).
 
 Deviations: no batch normalisation or weight decay; the action enters the critic at its first layer,
-not its second; the default noise is Gaussian, after a warm-up of uniform actions. Weight noise has
-no layer normalisation, and is redrawn after a number of updates, not for each episode.
+not its second; the default noise is Gaussian, after a warm-up of uniform actions. Weight noise is
+redrawn after a number of updates, not for each episode, and its paper has network.norm=layer.
 """
 
 from dataclasses import dataclass, replace
@@ -25,6 +25,7 @@ from rlrun.algos.trainer import Appraisal, Fraction, Metrics, Weight
 from rlrun.models.actors import DeterministicActor
 from rlrun.models.exploration import ActionNoise
 from rlrun.models.parts import Parts
+from rlrun.models.state import save_as
 from rlrun.settings import Count
 
 
@@ -52,9 +53,13 @@ class DDPG(OffPolicy):
         if settings.noise == "parameter":
             self.perturbed_actor = self.actor.frozen_copy()
             self.weight_std = nn.Buffer(settings.noise_std / 2)
+            save_as(self, perturbed_actor=self.perturbed_actor, weight_std=self.weight_std)
         else:
             theta = settings.ou_theta if settings.noise == "ou" else None
             self.action_noise = ActionNoise(parts, settings.noise_std, theta)
+            save_as(self, action_noise=self.action_noise)
+        save_as(self, actor=self.actor, critic=self.critic)
+        save_as(self, target_actor=self.target_actor, target_critic=self.target_critic)
 
     def feed(self) -> Replay:
         if self.settings.noise != "parameter":

@@ -22,6 +22,7 @@ from rlrun.algos.off_policy import OffPolicy, q_metrics
 from rlrun.algos.trainer import Appraisal, Fraction, Metrics, Scale
 from rlrun.models.distributions import pick
 from rlrun.models.parts import Parts
+from rlrun.models.state import save_as
 from rlrun.settings import Count
 
 
@@ -50,6 +51,7 @@ class DQN(OffPolicy):
         self.target_critic = self.critic.frozen_copy()
         self.critic_optimizer = parts.optimizer(self.critic.network)
         self.noise_kind, self.noise_shape = "uniform", (2,)
+        save_as(self, critic=self.critic, target_critic=self.target_critic)
 
     def feed(self) -> Replay:
         return replace(super().feed(), delay=self.settings.target_every_updates)

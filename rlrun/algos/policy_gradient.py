@@ -15,6 +15,7 @@ from rlrun.models.critics import VALUE_HEAD, StateValue
 from rlrun.models.distributions import Distribution, Gaussian
 from rlrun.models.network import Head, Network
 from rlrun.models.parts import Parts
+from rlrun.models.state import save_as
 
 
 def policy_loss(
@@ -60,11 +61,12 @@ class PolicyGradient(Trainer):
             )
             self.noise_kind = "normal"
         self.noise_shape = self.actor.noise_shape
-        self.critic = StateValue(self.actor.network if shared else parts.network(VALUE_HEAD))
+        self.critic = StateValue(self.actor.network if shared else parts.critic_network(VALUE_HEAD))
         self.actor_optimizer = parts.optimizer(self.actor.network)
         self.critic_optimizer = (
             self.actor_optimizer if shared else parts.critic_optimizer(self.critic.network)
         )
+        save_as(self, actor=self.actor, critic=self.critic)
 
     def act(self, obs: Tensor, noise: Tensor) -> Tensor:
         return self.actor(obs).sample(noise)

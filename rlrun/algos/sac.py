@@ -23,6 +23,7 @@ from rlrun.algos.trainer import Appraisal, Fraction, Metrics, Scale
 from rlrun.models.actors import SquashedActor
 from rlrun.models.network import Weights
 from rlrun.models.parts import Parts
+from rlrun.models.state import save_as
 from rlrun.settings import Finite
 
 
@@ -51,6 +52,8 @@ class SAC(OffPolicy):
         chosen = settings.target_entropy
         self.target_entropy = -components if chosen is None else chosen
         self.noise_kind, self.noise_shape = "normal", (components,)
+        save_as(self, actor=self.actor, critic=self.critic, target_critic=self.target_critic)
+        save_as(self, log_alpha=self.log_alpha, alpha_optimizer=self.alpha_optimizer)
 
     def feed(self) -> Replay:
         return replace(super().feed(), noise_shape=(2, self.settings.batch_size, *self.noise_shape))

@@ -22,6 +22,7 @@ from rlrun.algos.trainer import Appraisal, Fraction, Metrics, Weight
 from rlrun.models.actors import DeterministicActor
 from rlrun.models.exploration import ActionNoise
 from rlrun.models.parts import Parts
+from rlrun.models.state import save_as
 from rlrun.settings import Count
 
 
@@ -50,6 +51,8 @@ class TD3(OffPolicy):
         self.noise_kind, self.noise_shape = "normal", (parts.controls.size,)
         theta = settings.ou_theta if settings.noise == "ou" else None
         self.action_noise = ActionNoise(parts, settings.noise_std, theta)
+        save_as(self, actor=self.actor, critic=self.critic, action_noise=self.action_noise)
+        save_as(self, target_actor=self.target_actor, target_critic=self.target_critic)
 
     def feed(self) -> Replay:
         noise_shape = (self.settings.batch_size, *self.noise_shape)

@@ -8,7 +8,7 @@ from hydra.core.override_parser.types import Override
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from rlrun.config import schema
+from rlrun.config import migration, schema
 from rlrun.config.catalog import OPTIONAL_GROUPS, Catalog, Stack
 from rlrun.config.flat import SECTION_GROUPS, choose_in_yaml, flattened
 from rlrun.config.limits import InterpolationBudget
@@ -40,6 +40,8 @@ class Merger:
         ]
         defined = {key: value for layer, key, value in entries if not layer.is_recipe}
         defined = defined or {key: value for _, key, value in entries}  # a config of one file
+        missing = migration.missing_values(defined)  # from a user's older files
+        defined |= missing
         names = {key: defined.get(key, "???") for key in ("algo.name", "optimizer.name")}
         schema.convert("algo.name", names["algo.name"], str)
         if names["optimizer.name"] not in tuple(OPTIMIZER_SETTINGS):
@@ -63,6 +65,7 @@ class Merger:
             else:
                 values[key] = _updated(values.get(key), "", value)
                 origins[key] = str(layer.file)
+        values |= {key: value for key, value in missing.items() if key not in values}
         return Merged(stack, values, keys, unused, origins)
 
     def apply(

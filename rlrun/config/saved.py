@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from rlrun.config import files, schema, stored
+from rlrun.config import files, migration, schema, stored
 from rlrun.config.flat import flattened, nested
 from rlrun.config.folders import HYDRA_FOLDER, SWEEP_FILE
 from rlrun.config.interpolation import in_folder
@@ -50,11 +50,12 @@ class SavedRun:
             return None
         saved = Checkpoint.open(self.folder / LATEST)
         saved.arrays()
-        now = json.loads(json.dumps(self.values))
-        for key, then in flattened(saved.header["config"], ""):
-            if key not in CHANGEABLE and now.get(key) != then:
+        trained_with = dict(flattened(saved.header["config"], ""))
+        values = json.loads(json.dumps(self.values))
+        for key, then, now in migration.changed_values(trained_with, values):
+            if key not in CHANGEABLE:
                 raise Refusal(
-                    f"{key} is {now.get(key)} in {self.folder / CONFIG_FILE}, but the checkpoint "
+                    f"{key} is {now} in {self.folder / CONFIG_FILE}, but the checkpoint "
                     f"was trained with {then}. Put that back, or start a new run."
                 )
         for name, mark in saved.header["marks"].items():

@@ -7,6 +7,7 @@ from functools import cache
 from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
+from rlrun.config import migration
 from rlrun.config.overrides import comma_hint
 from rlrun.config.spelling import THOUSANDS
 from rlrun.errors import Refusal, did_you_mean
@@ -69,6 +70,9 @@ def critic_rate(lr: float, scale: float) -> float:
 def check_algo_values(values: Flat, trainer_settings: type) -> Flat:
     """The values, with the algo's checked against its trainer's `Settings`."""
     types = {_key("algo", name): hint for name, hint in field_types(trainer_settings).items()}
+    built_in = [c for c in trainer_settings.__mro__ if c.__module__.startswith("rlrun.algos.")]
+    inherited = {_key("algo", name) for each in built_in for name in field_types(each)}
+    values = migration.fitted_to_trainer(values, types, inherited)
     given = {key for key in values if key.startswith("algo.")} - {"algo.name", "algo._target_"}
     name = values["algo.name"]
     for key in sorted(given - types.keys()):

@@ -8,7 +8,7 @@ import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from rlrun.config import files, limits, schema
+from rlrun.config import files, limits, migration, schema
 from rlrun.config.environment import ENV_SET, as_variables
 from rlrun.config.flat import flattened, map_text, nested
 from rlrun.config.interpolation import OUTPUT_DIR, escaped, in_folder
@@ -38,7 +38,7 @@ def read_yaml(file: Path) -> Any:
 def read_config(file: Path) -> Flat:
     """The values of a run's config.yaml. Where they held its folder, `in_folder` completes them."""
     values = dict(flattened(read_yaml(file), f"{file}: "))
-    return _without_folder(values, _derived(file.parent))
+    return _without_folder(values | migration.missing_values(values), _derived(file.parent))
 
 
 def read_variables(folder: Path) -> dict[str, str]:

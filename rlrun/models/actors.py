@@ -7,17 +7,17 @@ from torch import Tensor
 from torch.nn.functional import pad, softplus
 
 from rlrun.models.actions import Choices, Controls
+from rlrun.models.approximator import Approximator, Build
 from rlrun.models.distributions import Categorical, Gaussian
 from rlrun.models.members import setting
 from rlrun.models.network import Head
-from rlrun.models.role import Build, Role
 
 # Small first outputs make the first policy nearly the same in every state.
 POLICY_GAIN = 0.01
 IMPOSSIBLE_LOGIT = -1e9
 
 
-class CategoricalActor(Role):
+class CategoricalActor(Approximator):
     """A softmax for each component. Those with fewer options than the widest are padded."""
 
     def __init__(self, build: Build, actions: Choices, table: bool) -> None:
@@ -41,7 +41,7 @@ class CategoricalActor(Role):
         return Categorical(logits.log_softmax(-1))
 
 
-class GaussianActor(Role):
+class GaussianActor(Approximator):
     """Its samples may leave the bounds. The env gets them clipped, and the loss as they were."""
 
     def __init__(
@@ -71,7 +71,7 @@ class GaussianActor(Role):
         return Gaussian(mean, std)
 
 
-class SquashedActor(Role):
+class SquashedActor(Approximator):
     """A Gaussian with a state-dependent deviation, whose samples go through tanh."""
 
     def __init__(self, build: Build, actions: Controls) -> None:
@@ -83,7 +83,7 @@ class SquashedActor(Role):
         return Gaussian(mean, log_std.clamp(-20, 2).exp())
 
 
-class DeterministicActor(Role):
+class DeterministicActor(Approximator):
     """One action for each observation, from -1 to 1."""
 
     def __init__(self, build: Build, actions: Controls) -> None:

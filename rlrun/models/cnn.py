@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 
 
-def kernel_and_stride(side: int) -> tuple[int, int]:
+def kernel_size_and_stride(side: int) -> tuple[int, int]:
     """Shrink large images quickly, as DQN's network does, and small ones gently."""
     if side >= 64:
         return 8, 4
@@ -28,11 +28,11 @@ class Cnn(nn.Module):
         side = min(image[:2] if self.channels_last else image[1:])
         self.layers = nn.Sequential()
         for outputs in channels:
-            kernel, stride = kernel_and_stride(side)
-            convolution = nn.Conv2d(inputs, outputs, kernel, stride)
+            kernel_size, stride = kernel_size_and_stride(side)
+            convolution = nn.Conv2d(inputs, outputs, kernel_size, stride)
             nn.init.kaiming_normal_(convolution.weight, nonlinearity="relu")
             self.layers.append(convolution).append(nn.ReLU())
-            inputs, side = outputs, (side - kernel) // stride + 1
+            inputs, side = outputs, (side - kernel_size) // stride + 1
 
     def forward(self, obs: Tensor) -> Tensor:
         images = obs.view(-1, *self.shape)

@@ -2,20 +2,20 @@
 
 from torch import Tensor
 
+from rlrun.models.approximator import Approximator
 from rlrun.models.network import Head
-from rlrun.models.role import Role
 
 VALUE_HEAD = {"value": Head(1)}
 
 
-class StateValue(Role):
+class StateValue(Approximator):
     """V(s), as [member, sample]."""
 
     def forward(self, obs: Tensor) -> Tensor:
         return self.network(obs, "value")[0].squeeze(-1)
 
 
-class ActionValue(Role):
+class ActionValue(Approximator):
     """Q(s, a) for continuous actions, as [copy, member, sample]: one row for each twin."""
 
     def forward(self, obs: Tensor, action: Tensor) -> Tensor:
@@ -27,7 +27,7 @@ class ActionValue(Role):
         return self.network(obs, "value", action=action, first_copy=True)[0].squeeze(-1)
 
 
-class ActionValues(Role):
+class ActionValues(Approximator):
     """Q(s, a) for every discrete action at once, as [member, sample, action]."""
 
     def forward(self, obs: Tensor) -> Tensor:

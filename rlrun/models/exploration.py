@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from rlrun.models.parts import Parts
+from rlrun.models.state import save_as
 
 
 class ActionNoise(nn.Module):
@@ -14,6 +15,7 @@ class ActionNoise(nn.Module):
         super().__init__()
         self.clock, self.std, self.theta = parts.clock, std, theta
         self.last = nn.Buffer(torch.zeros(parts.members, parts.num_envs, parts.controls.size))
+        save_as(self, last=self.last)
 
     def forward(self, noise: Tensor) -> Tensor:
         """From standard normal noise, [member, env, component]."""

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
+from rlrun.models.state import save_as
+
 
 def per_member(values: Iterable[float]) -> Tensor:
     """One number for each member, as [member, 1], which broadcasts over samples and weights."""
@@ -25,6 +27,8 @@ class Clock(nn.Module):
         self.steps_before_rollout: Tensor = nn.Buffer(torch.zeros_like(self.steps))
         self.episode_steps = nn.Buffer(torch.zeros(members, num_envs, dtype=torch.int64))
         self.total_steps = setting(torch.full_like(self.steps, total_steps))
+        save_as(self, steps=self.steps, steps_before_rollout=self.steps_before_rollout)
+        save_as(self, episode_steps=self.episode_steps)
 
     def progress(self) -> Tensor:
         """The share of the run that was over when the current rollout began, [member, 1]."""

@@ -1,4 +1,4 @@
-"""A network for every member at once, with all its weights in one flat tensor."""
+"""A network for every member at once: a list of blocks, with all weights in one flat tensor."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,10 +7,18 @@ from dataclasses import dataclass
 import torch
 from torch import Generator, Tensor, nn
 
-from rlrun.models.layers import Constant, Encoder, Layer, Linear
+from rlrun.models.blocks import (
+    Activation,
+    Block,
+    ConcatAction,
+    Constant,
+    Context,
+    LayerNorm,
+    Linear,
+)
+from rlrun.models.encoder import Encoder
+from rlrun.models.state import save_as
 from rlrun.settings import NetworkSettings
-
-ACTIVATIONS = {"tanh": torch.tanh, "relu": torch.relu}
 
 
 class Weights(nn.Module):
@@ -19,6 +27,7 @@ class Weights(nn.Module):
     def __init__(self, initial: Tensor) -> None:
         super().__init__()
         self.weights: Tensor = nn.Buffer(initial.requires_grad_())
+        save_as(self, self.weights)
 
 
 @dataclass(frozen=True)
@@ -38,53 +47,65 @@ class Layout:
     obs_shape: tuple[int, ...]
     bf16: bool
     heads: Mapping[str, Head]
+    is_critic: bool = False
     action_size: int = 0
     copies: int = 1  # independent networks under one optimizer, such as twin critics
-    streams: bool = False  # each head has a last hidden layer to itself
+    branched: bool = False  # each head has a last hidden layer to itself
 
-    def layers(self) -> dict[str, Layer]:
+    @property
+    def hidden(self) -> tuple[int, ...]:
+        return self.settings.critic_widths if self.is_critic else self.settings.hidden
+
+    def blocks(self) -> tuple[dict[str, Block], dict[str, Block]]:
+        """The trunk's, which run in turn, and the heads'. The flat weights have the same order."""
         settings = self.settings
-        layers: dict[str, Layer] = {}
-        width = math.prod(self.obs_shape)
+        trunk: dict[str, Block] = {}
+        width, has_action = math.prod(self.obs_shape), False
         if settings.target:
-            encoder = layers["encoder"] = Encoder(settings, self.obs_shape)
-            width = encoder.outputs
-        width += self.action_size
-        for depth, outputs in enumerate(settings.hidden):
-            last = depth == len(settings.hidden) - 1
-            total = outputs * len(self.heads) if last and self.streams else outputs
-            layers[f"hidden{depth}"] = Linear(width, total, settings.init, 2**0.5, self.bf16)
+            encoder = trunk["encoder"] = Encoder(settings, self.obs_shape, self.action_size)
+            width, has_action = encoder.outputs, encoder.uses_action
+        if self.action_size and not has_action:
+            trunk["concat_action"] = ConcatAction()
+            width += self.action_size
+        for depth, outputs in enumerate(self.hidden):
+            branches = len(self.heads) if self.branched and depth == len(self.hidden) - 1 else 1
+            total = branches * outputs
+            trunk[f"hidden{depth}"] = Linear(width, total, settings.init, 2**0.5, self.bf16)
+            if settings.norm == "layer":
+                trunk[f"norm{depth}"] = LayerNorm(outputs, groups=branches)
+            trunk[f"activation{depth}"] = Activation(settings.activation)
             width = outputs
+        heads: dict[str, Block] = {}
         for name, head in self.heads.items():
             linear = Linear(width, head.size, settings.init, head.gain, self.bf16)
-            layers[name] = Constant(head.size) if head.constant else linear
-        return layers
+            heads[name] = Constant(head.size) if head.constant else linear
+        return trunk, heads
 
 
 class Network(Weights):
     def __init__(self, layout: Layout, generators: Sequence[Generator]) -> None:
-        layers = layout.layers()
+        trunk, heads = layout.blocks()
+        blocks = trunk | heads
         drawn = [
-            {name: layer.draw(generator) for name, layer in layers.items()}
+            {name: block.draw(generator) for name, block in blocks.items()}
             for generator in generators
             for _ in range(layout.copies)
         ]
-        flat = [piece.flatten() for each in drawn for pieces in each.values() for piece in pieces]
+        flat = [param.flatten() for each in drawn for params in each.values() for param in params]
         super().__init__(torch.cat(flat).view(len(generators), -1).clone())
-        self.layout, self.layers = layout, layers
-        self.sizes: list[int] = []
-        self.spans: dict[str, slice] = {}
-        for name, pieces in drawn[0].items():
-            self.spans[name] = slice(len(self.sizes), len(self.sizes) + len(pieces))
-            self.sizes += [piece.numel() for piece in pieces]
-        if isinstance(encoder := layers.get("encoder"), Encoder):
-            for index, tensor in enumerate(encoder.untrained()):
-                self.register_buffer(f"untrained{index}", tensor, persistent=False)
+        self.layout, self.blocks, self.trunk = layout, blocks, list(trunk)
+        self.sizes: list[int] = []  # of each parameter
+        self.spans: dict[str, slice] = {}  # which of them are each block's
+        for name, params in drawn[0].items():
+            self.spans[name] = slice(len(self.sizes), len(self.sizes) + len(params))
+            self.sizes += [param.numel() for param in params]
+        self.encoder = next((b for b in trunk.values() if isinstance(b, Encoder)), None)
+        for index, tensor in enumerate(self.encoder.untrained() if self.encoder else ()):
+            self.register_buffer(f"untrained{index}", tensor, persistent=False)
 
     def multiply_adds(self) -> int:
         """Roughly, for one sample."""
-        encoder = self.layers.get("encoder")
-        reuses = encoder.weight_reuses() if isinstance(encoder, Encoder) else 0
+        reuses = self.encoder.weight_reuses() if self.encoder else 0
         return self.weights.shape[1] + self.layout.copies * reuses
 
     def forward(
@@ -98,19 +119,15 @@ class Network(Weights):
             weights = weights.view(-1, sum(self.sizes))
             x = x.repeat_interleave(layout.copies, 0)
             action = None if action is None else action.repeat_interleave(layout.copies, 0)
-        # Every call cuts its pieces from the one leaf, so the gradients of several calls add up.
-        pieces = list(weights.split_with_sizes(self.sizes, 1))
+        # Every call cuts its parameters from the one leaf, so several calls' gradients add up.
+        params, context = list(weights.split_with_sizes(self.sizes, 1)), Context(action)
 
-        def layer(name: str, x: Tensor) -> Tensor:
-            return self.layers[name](pieces[self.spans[name]], x)
+        def run(name: str, x: Tensor) -> Tensor:
+            return self.blocks[name](params[self.spans[name]], x, context)
 
-        if layout.settings.target:
-            x = layer("encoder", x)
-        if action is not None:
-            x = torch.cat([x, action], -1)
-        for depth in range(len(layout.settings.hidden)):
-            x = ACTIVATIONS[layout.settings.activation](layer(f"hidden{depth}", x))
-        if layout.streams and layout.settings.hidden:
-            streams = dict(zip(layout.heads, x.chunk(len(layout.heads), -1), strict=True))
-            return [layer(name, streams[name]) for name in heads]
-        return [layer(name, x) for name in heads]
+        for name in self.trunk:
+            x = run(name, x)
+        if layout.branched and layout.hidden:
+            branches = dict(zip(layout.heads, x.chunk(len(layout.heads), -1), strict=True))
+            return [run(name, branches[name]) for name in heads]
+        return [run(name, x) for name in heads]

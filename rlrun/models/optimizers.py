@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from rlrun.models.members import Clock, per_member, setting
 from rlrun.models.network import Weights
+from rlrun.models.state import save_as
 from rlrun.settings import (
     AdamSettings,
     AdamWSettings,
@@ -18,35 +19,37 @@ from rlrun.settings import (
 from rlrun.usercode.blame import BrokenRule
 
 
-class Rule(nn.Module):
+class UpdateRule(nn.Module):
     """Turns a gradient into the direction of a step: weights -= lr * direction."""
 
     def direction(self, grad: Tensor, weights: Tensor) -> Tensor:
         raise NotImplementedError
 
 
-class SGD(Rule):
+class SGD(UpdateRule):
     def __init__(self, settings: Sequence[SGDSettings], weights: Tensor) -> None:
         super().__init__()
         self.momentum = setting(per_member(s.momentum for s in settings))
         self.velocity = nn.Buffer(torch.zeros_like(weights))
+        save_as(self, velocity=self.velocity)
 
     def direction(self, grad: Tensor, weights: Tensor) -> Tensor:
         return self.velocity.mul_(self.momentum).add_(grad)
 
 
-class RMSprop(Rule):
+class RMSprop(UpdateRule):
     def __init__(self, settings: Sequence[RMSpropSettings], weights: Tensor) -> None:
         super().__init__()
         self.rate = setting(per_member(1 - s.alpha for s in settings))
         self.eps = setting(per_member(s.eps for s in settings))
         self.square = nn.Buffer(torch.zeros_like(weights))
+        save_as(self, square=self.square)
 
     def direction(self, grad: Tensor, weights: Tensor) -> Tensor:
         return grad / (self.square.lerp_(grad.square(), self.rate).sqrt() + self.eps)
 
 
-class Adam(Rule):
+class Adam(UpdateRule):
     def __init__(self, settings: Sequence[AdamSettings], weights: Tensor) -> None:
         super().__init__()
         self.mean_rate = setting(per_member(1 - s.beta1 for s in settings))
@@ -57,6 +60,8 @@ class Adam(Rule):
         # The same running averages, taken of the constant 1, are the corrections 1 - beta^t.
         self.mean_bias = nn.Buffer(torch.zeros_like(self.eps))
         self.square_bias = nn.Buffer(torch.zeros_like(self.eps))
+        save_as(self, mean=self.mean, mean_bias=self.mean_bias)
+        save_as(self, square=self.square, square_bias=self.square_bias)
 
     def direction(self, grad: Tensor, weights: Tensor) -> Tensor:
         self.mean.lerp_(grad, self.mean_rate)
@@ -76,7 +81,12 @@ class AdamW(Adam):
         return super().direction(grad, weights) + self.weight_decay * weights
 
 
-RULES: dict[str, type[Rule]] = {"adam": Adam, "adamw": AdamW, "rmsprop": RMSprop, "sgd": SGD}
+UPDATE_RULES: dict[str, type[UpdateRule]] = {
+    "adam": Adam,
+    "adamw": AdamW,
+    "rmsprop": RMSprop,
+    "sgd": SGD,
+}
 
 
 def norm(grad: Tensor) -> Tensor:
@@ -96,9 +106,10 @@ class Optimizer(nn.Module):
         # except in A3C, where several workers step one shared copy.
         self.weights: Tensor
         self.register_buffer("weights", trained.weights)
-        self.rule = RULES[settings[0].name](settings, trained.weights.detach())
+        self.rule = UPDATE_RULES[settings[0].name](settings, trained.weights.detach())
         self.initial_lr = setting(lr)
         self.max_grad_norm = setting(per_member(s.max_grad_norm or math.inf for s in settings))
+        save_as(self, self.rule, weights=self.weights, trained=self.trained)
 
     def keep_master_copy(self) -> None:
         """From now on, step a copy of the weights, which processes can share."""

@@ -25,6 +25,7 @@ class Parts:
         self.clock = Clock(self.members, self.num_envs, first.total_steps)
         self.generators = [torch.Generator().manual_seed(member.seed) for member in members]
         self._layout = Layout(first.network, spec.obs_shape, first.precision == "bf16", heads={})
+        self._critic_layout = replace(self._layout, is_critic=True)
         self._optimizers = [member.optimizer for member in members]
 
     @property
@@ -38,18 +39,23 @@ class Parts:
         return self.actions
 
     def network(self, heads: Mapping[str, Head]) -> Network:
+        """With the layers `network.hidden`."""
         return Network(replace(self._layout, heads=heads), self.generators)
+
+    def critic_network(self, heads: Mapping[str, Head]) -> Network:
+        """With the layers `network.critic_hidden`, as the two kinds of Q below have."""
+        return Network(replace(self._critic_layout, heads=heads), self.generators)
 
     def action_value(self, copies: int) -> ActionValue:
         size = self.controls.size
-        layout = replace(self._layout, heads=VALUE_HEAD, action_size=size, copies=copies)
+        layout = replace(self._critic_layout, heads=VALUE_HEAD, action_size=size, copies=copies)
         return ActionValue(Network(layout, self.generators))
 
     def action_values(self) -> ActionValues:
         heads = {"q": Head(self.choices.counts[0])}
         if not self.network_settings.dueling:
-            return ActionValues(self.network(heads))
-        layout = replace(self._layout, heads=VALUE_HEAD | heads, streams=True)
+            return ActionValues(self.critic_network(heads))
+        layout = replace(self._critic_layout, heads=VALUE_HEAD | heads, branched=True)
         return DuelingActionValues(Network(layout, self.generators))
 
     def optimizer(self, trained: Weights) -> Optimizer:

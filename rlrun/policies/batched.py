@@ -5,17 +5,13 @@ Training leaves both conversions to Gymnasium and NumPy, which no exporter can f
 
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
-from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from gymnasium import Space, spaces
 from torch import Tensor, nn
-from torch.func import functional_call
 
-from rlrun.models.layers import Encoder
-from rlrun.models.network import Network
 from rlrun.policies.policy import Policy
 
 
@@ -48,10 +44,6 @@ class BatchedPolicy(nn.Module):
     def __init__(self, policy: Policy) -> None:
         super().__init__()
         self.learner, self.spec = deepcopy(policy.learner), policy.spec
-        for network in self.learner.modules():
-            if isinstance(network, Network) and "encoder" in network.layers:
-                layers: dict[str, Any] = network.layers
-                layers["encoder"] = partial(_encode, layers["encoder"])
         self.spaces = [space for _, space in leaves(policy.spec.observation_space)]
         self.action_dtype = torch.from_numpy(np.zeros(0, self.spec.action_space.dtype)).dtype
 
@@ -70,14 +62,6 @@ class BatchedPolicy(nn.Module):
                 low, high
             )
         return action.to(self.action_dtype)
-
-
-def _encode(encoder: Encoder, pieces: list[Tensor], obs: Tensor) -> Tensor:
-    """The encoder of a lone member. Its own call uses vmap, which would fix the batch's size."""
-    shapes = encoder.shapes.items()
-    weights = {name: p.view(shape) for (name, shape), p in zip(shapes, pieces, strict=True)}
-    features = functional_call(encoder.module, weights, obs.view(-1, *encoder.obs_shape))
-    return features.flatten(1).unsqueeze(0)
 
 
 def _flatten(obs: Tensor, space: Space) -> Tensor:

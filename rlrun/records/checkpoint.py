@@ -18,7 +18,7 @@ from safetensors.numpy import save_file
 
 from rlrun.errors import Refusal
 from rlrun.records.files import replacing
-from rlrun.records.migration import Arrays, migrated_arrays, migrated_header
+from rlrun.records.migration import Arrays, migrated_arrays, migrated_header, stored_name
 
 FORMAT = 2
 LATEST = Path("checkpoints/latest.safetensors")  # all that a run needs to go on
@@ -71,6 +71,10 @@ class Checkpoint:
             if zlib.crc32(metadata["header"].encode()) != int(metadata["crc"]):
                 raise ValueError("its header fails its checksum")
             return cls(file, migrated_header(json.loads(metadata["header"]), version), version)
+
+    def stored_name(self, name: str) -> str:
+        """The key in `arrays` of what has this name today."""
+        return stored_name(name, self.version, self.header["crc"])
 
     def arrays(self, prefix: str = "") -> Arrays:
         """Those whose names start with `prefix`."""

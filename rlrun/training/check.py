@@ -8,9 +8,10 @@ from rlrun.algos.trainer import Trainer
 from rlrun.envs.interface import EnvSpec
 from rlrun.errors import Refusal
 from rlrun.models.actions import Controls
-from rlrun.models.layers import Encoder
+from rlrun.models.encoder import Encoder
+from rlrun.models.network import Network
 from rlrun.registry import TRAINERS, trainer_class
-from rlrun.settings import RunSettings
+from rlrun.settings import NetworkSettings, RunSettings
 from rlrun.training import memory
 from rlrun.training.assembly import has_users_code, routine_for
 from rlrun.training.learner import Learner
@@ -89,11 +90,21 @@ def check_network(settings: RunSettings, trainer: type[Trainer], spec: EnvSpec) 
                 f"A tabular network needs Discrete observations, but {spec.id} has "
                 f"{type(spec.observation_space).__name__}. Try network=mlp or env=corridor."
             )
+        if network.critic_hidden:
+            raise Refusal(
+                "A tabular network has no hidden layers, so it cannot have network.critic_hidden. "
+                "Remove that, or try network=mlp."
+            )
         if network.hidden or network.target or spaces.Discrete not in trainer.actions:
             raise Refusal(
                 "A tabular network is one table over states: it has no hidden layers and cannot "
                 "take an action as input. Try network=mlp."
             )
+    if network.norm == "layer" and 1 in (*network.hidden, *network.critic_widths):
+        raise Refusal(
+            "network.norm=layer would make a hidden layer of one unit a constant. Widen it, or "
+            "use network.norm=none."
+        )
     if network.target:
         check_encoder(settings, spec)
 
@@ -109,6 +120,7 @@ def check_encoder(settings: RunSettings, spec: EnvSpec) -> None:
         raise broken_by_network(settings, spec) or Refusal(
             f"The network {target} does not work on {spec.id}{at_line(error)}: {error}. It is "
             "built as Class(obs_shape, **network.kwargs) and called on a batch of observations. "
+            "If its forward takes an action, that is None except in a critic Q(s, a). "
             "Fix it, or try network=mlp."
         ) from error
 
@@ -143,8 +155,7 @@ def idle_settings(settings: RunSettings, trainer: Trainer, spec: EnvSpec) -> dic
     if settings.network.shared:
         reason = "a shared trunk has one rate; use optimizer.lr and algo.value_weight"
         idle |= dict.fromkeys(("optimizer.critic_lr", "optimizer.critic_lr_scale"), reason)
-    if not settings.network.hidden:
-        idle["network.activation"] = "the network has no hidden layers"
+    idle |= idle_layer_settings(settings.network, trainer)
     if not settings.network.target and settings.network.kwargs:
         idle["network.kwargs"] = "there is no network._target_ to pass them to"
     if settings.env.normalize_obs and not has_measurements(spec):
@@ -155,4 +166,24 @@ def idle_settings(settings: RunSettings, trainer: Trainer, spec: EnvSpec) -> dic
         idle["solved.start"] = "solved.smoothing is not set"
     else:
         idle["solved.window"] = "solved.smoothing replaces the window"
+    return idle
+
+
+def idle_layer_settings(network: NetworkSettings, trainer: Trainer) -> dict[str, str]:
+    """Judged by the networks that the trainer has built."""
+    layouts = [module.layout for module in trainer.modules() if isinstance(module, Network)]
+    idle = {}
+    if not any([layout.hidden for layout in layouts] or network.hidden):
+        keys = ("network.activation", "network.norm")
+        idle |= dict.fromkeys(keys, "the network has no hidden layers")
+    if network.init == "table":
+        idle["network.critic_hidden"] = "a table has no hidden layers"
+    elif not any(layout.is_critic for layout in layouts):
+        idle["network.critic_hidden"] = (
+            "the critic shares the actor's layers; use network.hidden, or network=mlp"
+            if network.shared
+            else "the trainer builds no critic with parts.critic_network; use network.hidden"
+        )
+    elif network.critic_hidden is not None and all(layout.is_critic for layout in layouts):
+        idle["network.hidden"] = "there is only a critic, and network.critic_hidden sets its layers"
     return idle

@@ -84,7 +84,7 @@ def restore(routine: Routine, slot: int, saved: Checkpoint) -> list[str]:
     routine.seek(saved.header["position"])
     # An edited trainer may log tags that it did not before.
     views = {n: v for n, v in routine.state(slot).items() if n in arrays or n[:5] != "pool."}
-    _fill(views, arrays, saved.file)
+    _fill(views, arrays, saved)
     for name, noise in routine.noises().items():
         noise.restore(slot, _within(f"noise.{name}.", arrays))
     return routine.collector.restore_envs(slot, _within("envs.", arrays))
@@ -94,7 +94,7 @@ def refuse_misfit(saved: Checkpoint, settings: RunSettings, spec: EnvSpec) -> No
     """Before anything is touched, for a run whose env, network or trainer has since been edited."""
     obs = {"collector.obs": np.zeros((settings.env.num_envs, spec.obs_size), spec.obs_dtype)}
     arrays = saved.arrays("learner.") | saved.arrays("collector.obs")
-    _fill(Learner([settings], spec).state(0) | obs, arrays, saved.file)
+    _fill(Learner([settings], spec).state(0) | obs, arrays, saved)
 
 
 def load_learner(
@@ -110,21 +110,20 @@ def load_learner(
         raise Refusal(f"{folder} {missing}. Train it further with rlrun resume.")
     saved = Checkpoint.open(file)
     learner = Learner([settings], spec)
-    _fill(learner.state(0), saved.arrays("learner."), file)
+    _fill(learner.state(0), saved.arrays("learner."), saved)
     return learner, _within(WRAPPERS, saved.arrays(WRAPPERS)), saved.header["steps"]
 
 
-def _fill(views: Arrays, arrays: Arrays, file: Path) -> None:
+def _fill(views: Arrays, arrays: Arrays, saved: Checkpoint) -> None:
     for name, view in views.items():
-        if name not in arrays or (arrays[name].shape, arrays[name].dtype) != (
-            view.shape,
-            view.dtype,
-        ):
+        array = arrays.get(saved.stored_name(name))
+        if array is None or (array.shape, array.dtype) != (view.shape, view.dtype):
             raise Refusal(
-                f"{file} does not fit the run's networks and env: {name} is missing or has another "
-                "shape. Undo any change to its config, or to your own env, network or trainer."
+                f"{saved.file} does not fit the run's networks and env: {name} is missing or has "
+                "another shape. Undo any change to its config, or to your own env, network or "
+                "trainer."
             )
-        np.copyto(view, arrays[name])
+        np.copyto(view, array)
 
 
 def _prefixed(prefix: str, arrays: Mapping[str, Any]) -> Arrays:

@@ -8,7 +8,10 @@ from torch import Tensor, nn
 
 from rlrun.envs.interface import EnvSpec
 from rlrun.models.members import per_member, setting
+from rlrun.models.network import Weights
+from rlrun.models.optimizers import Optimizer
 from rlrun.models.parts import Parts
+from rlrun.models.state import named_state
 from rlrun.registry import trainer_class
 from rlrun.settings import RunSettings
 from rlrun.training.normalization import Moments, PixelScale, has_measurements
@@ -34,10 +37,45 @@ class Learner(nn.Module):
         self.obs_moments = Moments(self.members, spec.obs_size) if normalize_obs else None
         self.return_moments = Moments(self.members, 1) if env.normalize_reward else None
 
+    def state_groups(self) -> dict[str, dict[str, Tensor]]:
+        """Every buffer that changes, by its group and its name in a checkpoint."""
+        groups: dict[str, dict[str, Tensor]] = {
+            "weights": {},
+            "optimizers": {},
+            "normalization": self._normalization_state(),
+            "clock": dict(named_state(self.clock)),
+            "trainer": {},
+        }
+        # An optimizer also holds what it trains, so the second kind takes precedence.
+        group_of = {
+            id(buffer): group
+            for group, kind in (("optimizers", Optimizer), ("weights", Weights))
+            for module in self.trainer.modules()
+            if isinstance(module, kind)
+            for buffer in module.buffers()
+        }
+        clock = set(map(id, self.clock.buffers()))
+        for name, buffer in named_state(self.trainer):
+            if id(buffer) not in clock:
+                groups[group_of.get(id(buffer), "trainer")][name] = buffer
+        return groups
+
+    def _normalization_state(self) -> dict[str, Tensor]:
+        state = {"pixels.divisor": self.pixel_scale.divisor} if self.pixel_scale else {}
+        for name, moments in (("obs", self.obs_moments), ("return", self.return_moments)):
+            if moments is not None:
+                state[f"{name}.count"], state[f"{name}.mean"] = moments.count, moments.mean
+                state[f"{name}.center"], state[f"{name}.scale"] = moments.center, moments.scale
+                state[f"{name}.square_sum"] = moments.square_sum
+        return state
+
     def state(self, member: int) -> dict[str, np.ndarray]:
         """Writable views of one member's rows of every buffer that changes."""
-        first_names = {id(b): (n, b) for n, b in reversed(self.state_dict(keep_vars=True).items())}
-        return {f"learner.{n}": b.detach().numpy()[member, ...] for n, b in first_names.values()}
+        return {
+            f"learner.{group}.{name}": buffer.detach().numpy()[member, ...]
+            for group, buffers in self.state_groups().items()
+            for name, buffer in buffers.items()
+        }
 
     def received(self) -> list[Tensor]:
         """The buffers that the loop keeps up to date, and the entries only read."""

@@ -14,7 +14,7 @@ from rlrun.training.chunk import Chunk
 
 FLOAT_BYTES = 4
 COPIES_OF_WEIGHTS = 16  # up to three networks, each with a gradient, two moments and a target
-COPIES_OF_ACTIVATIONS = 8
+COPIES_OF_ACTIVATIONS = {"none": 8, "layer": 16}  # a norm keeps its input and its output too
 GYMNASIUM_ENV_BYTES, KERNEL_ENV_BYTES = 20_000, 8_000
 # Python and torch in the command itself, and what a forked worker or env comes to own of them.
 COMMAND_BYTES, WORKER_BYTES, ENV_PROCESS_BYTES = 250 * 2**20, 100 * 2**20, 10 * 2**20
@@ -25,11 +25,16 @@ UNFILLED = ", though the run never fills it,"  # a part that is reserved, but ne
 def model_bytes(settings: RunSettings, spec: EnvSpec) -> dict[str, int]:
     """By the key that decides each part. An encoder's own weights are unknown until it is built."""
     network, envs = settings.network, settings.env.num_envs
-    widths = network.hidden if network.target else (spec.obs_size, *network.hidden)
-    weights = sum(inputs * outputs for inputs, outputs in pairwise((*widths, 1)))
+    first = () if network.target else (spec.obs_size,)
+    layers = {"network.hidden": network.hidden, "network.critic_hidden": network.critic_widths}
+    weights = {
+        f"{key}={list(widths)}": sum(a * b for a, b in pairwise((*first, *widths, 1)))
+        for key, widths in layers.items()
+    }
+    largest = max(weights, key=weights.__getitem__)  # stands for all the networks
     env_bytes = KERNEL_ENV_BYTES if spec.has_kernel else GYMNASIUM_ENV_BYTES
     parts = {
-        f"network.hidden={list(network.hidden)}": weights * COPIES_OF_WEIGHTS * FLOAT_BYTES,
+        largest: weights[largest] * COPIES_OF_WEIGHTS * FLOAT_BYTES,
         f"env.num_envs={envs}": envs * (env_bytes + 3 * spec.obs_size * FLOAT_BYTES),
     }
     if settings.env.backend == "async":
@@ -42,9 +47,9 @@ def experience_bytes(
 ) -> dict[str, int]:
     obs_bytes = spec.obs_size * spec.obs_dtype(0).itemsize
     stored = 2 * obs_bytes + (action_size + 1) * FLOAT_BYTES + 2
-    in_update = (
-        2 * spec.obs_size + sum(settings.network.hidden) * COPIES_OF_ACTIVATIONS
-    ) * FLOAT_BYTES
+    network = settings.network
+    units = max(sum(network.hidden), sum(network.critic_widths))
+    in_update = (2 * spec.obs_size + units * COPIES_OF_ACTIVATIONS[network.norm]) * FLOAT_BYTES
     envs = settings.env.num_envs
     if isinstance(feed, Replay):
         filled = min(feed.buffer_size, settings.total_steps)

@@ -5,7 +5,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import plan, scalars, trained
+import torch
+from algo_support import advance_to
+from support import plan, quick, scalars, started, trained
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 CATCH = ("env.id=catch:Catch-v0", "preset=null", "engine=eager", "eval.episodes=100")
@@ -55,3 +57,17 @@ def test_all_three_run_through_the_command(rlrun, tmp_path, flags, jobs):
     files = list((tmp_path / "outputs").rglob("summary.json"))
     assert [json.loads(file.read_text())["status"] for file in files] == ["finished"] * jobs
     assert len({scalars(file.parent)["td_delta/mean"][-1] for file in files}) == jobs
+
+
+@pytest.mark.parametrize("algo", ["ddpg", "td3", "sac"])
+def test_a_module_is_a_critic_that_sees_the_action(importable, algo):
+    """rlrun does not join the action to this module's features, and there are no hidden layers."""
+    line = [*quick(algo), "network._target_=gated.Gated", "network.hidden=[]"]
+    with started(*(plan(*line, f"seed={seed}") for seed in (0, 1))) as routine:
+        trainer = routine.learner.trainer
+        assert trainer.critic.network.trunk == ["encoder"]
+        obs, action = torch.ones(2, 1, 3), torch.zeros(2, 1, 1, requires_grad=True)
+        assert torch.autograd.grad(trainer.critic(obs, action).sum(), action)[0].all()
+        before = trainer.actor.network.weights.clone()
+        advance_to(routine, 32)
+    assert (trainer.actor.network.weights != before).any(1).all()

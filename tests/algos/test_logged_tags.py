@@ -113,7 +113,7 @@ def test_td_delta_is_the_signed_error_of_one_step(tmp_path, monkeypatch, algo, v
         target = getattr(trainer, "target_critic", trainer.critic).network
         for flat in (network.weights, target.weights, trainer.critic_optimizer.weights):
             for twin in range(network.layout.copies):
-                weight, bias = pieces(network, *network.layers, twin=twin, of=flat)
+                weight, bias = pieces(network, *network.layout.heads, twin=twin, of=flat)
                 weight.zero_()
                 bias.fill_(value)
         return routine_for(learner, spec)

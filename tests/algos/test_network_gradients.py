@@ -9,8 +9,10 @@ from algo_support import close, learner_of, pieces, rollout
 from support import plan, quick
 from torch import nn
 
+from rlrun.models.blocks import LayerNorm, Linear
 from rlrun.models.cnn import Cnn
-from rlrun.models.layers import Encoder
+from rlrun.models.encoder import Encoder
+from rlrun.registry import TRAINERS
 
 MEMBERS, SAMPLES = 3, 5
 
@@ -47,19 +49,42 @@ class LazyAndInPlace(nn.Module):
         return self.linear(obs)
 
 
+class Gated(nn.Module):
+    """Sees the action and changes it in place. Its slope is 0 where the action is."""
+
+    def __init__(self, obs_shape, action_size):
+        super().__init__()
+        self.embed = nn.Linear(obs_shape[0], 6)
+        if action_size:
+            self.gate = nn.Linear(action_size, 6, bias=False)
+
+    def forward(self, obs, action=None):
+        return self.embed(obs) * (1 if action is None else self.gate(action.mul_(2)).cos())
+
+
+class Ignoring(Weightless):
+    def forward(self, obs, action=None):
+        return super().forward(obs)
+
+
 class Plain(nn.Module):
     """One member's network, or one twin of it, made of ordinary modules."""
 
     def __init__(self, network, member, twin):
         super().__init__()
         self.layout, self.layers = network.layout, nn.ModuleDict()
-        for name, layer in network.layers.items():
+        for name, layer in network.blocks.items():
             values = pieces(network, name, member, twin)
             if isinstance(layer, Encoder):
                 module = copy.deepcopy(layer.module)
-            else:
+            elif isinstance(layer, Linear):
                 module = nn.Linear(layer.inputs, layer.outputs)
                 values = [values[0].view(layer.inputs, -1).T, values[1]]
+            elif isinstance(layer, LayerNorm):
+                width = layer.width * layer.groups
+                module = nn.GroupNorm(2, width) if layer.groups == 2 else nn.LayerNorm(width)
+            else:
+                continue
             self.layers[name] = module
             for weight, value in zip(self.trained(name), values, strict=True):
                 weight.data = value.reshape(weight.shape).clone()
@@ -68,12 +93,17 @@ class Plain(nn.Module):
         return [weight for weight in self.layers[name].parameters() if weight.requires_grad]
 
     def trunk(self, x, action=None):
-        if "encoder" in self.layers:
+        if isinstance(getattr(self.layers, "encoder", None), Gated):
+            x, action = self.layers["encoder"](x, None if action is None else action.clone()), None
+        elif "encoder" in self.layers:
             x = self.layers["encoder"](x.view(-1, *self.layout.obs_shape).clone()).flatten(1)
         x = x if action is None else torch.cat([x, action], 1)
         activation = {"tanh": nn.Tanh(), "relu": nn.ReLU()}[self.layout.settings.activation]
-        for name in ("hidden0", "hidden1"):
-            x = activation(self.layers[name](x))
+        for depth in range(2):
+            x = self.layers[f"hidden{depth}"](x)
+            if self.layout.settings.norm == "layer":
+                x = self.layers[f"norm{depth}"](x)
+            x = activation(x)
         return x
 
     def forward(self, head, x, action=None):
@@ -93,6 +123,9 @@ def members(algo, *overrides, probe=None):
     line = (*quick(algo, probe), "network.hidden=[7,6]", *overrides)
     learner = learner_of(*(plan(*line, f"seed={seed}") for seed in range(MEMBERS)))
     generator = torch.Generator().manual_seed(0)
+    if "network.norm=layer" in overrides:  # gains of 1 and biases of 0 would hide a mistake
+        weights = learner.trainer.critic.network.weights.detach()
+        weights += 0.2 * torch.randn(weights.shape, generator=generator)
     obs = torch.randn(2, MEMBERS, SAMPLES, learner.obs_size, generator=generator)
     return learner.trainer, *obs
 
@@ -115,6 +148,9 @@ ENCODERS = {
     "custom": ([f"network._target_={__name__}.Custom"], None),
     "weightless": ([f"network._target_={__name__}.Weightless"], None),
     "lazy": ([f"network._target_={__name__}.LazyAndInPlace"], None),
+    "gated": ([f"network._target_={__name__}.Gated"], None),
+    "ignoring": ([f"network._target_={__name__}.Ignoring"], None),
+    "norm": (["network.norm=layer", "network.critic_hidden=[5,9]"], None),
     "cnn": (["network=cnn", "network.kwargs.channels=[4,4]"], "ImageObs"),
 }
 each_network = pytest.mark.parametrize(("overrides", "probe"), ENCODERS.values(), ids=ENCODERS)
@@ -144,8 +180,9 @@ def test_twin_critics(overrides, probe):
     check(trainer.critic_optimizer, (q[0].square() + 3 * q[1] + first).sum(-1), plain_loss)
 
 
-def test_an_actors_gradient_comes_through_the_critic():
-    trainer, obs, _ = members("ddpg")
+@pytest.mark.parametrize("network", ["tanh", "gated", "norm"])
+def test_an_actors_gradient_comes_through_the_critic(network):
+    trainer, obs, _ = members("ddpg", *ENCODERS[network][0])
 
     def plain_loss(m, actor):
         critic = Plain(trainer.critic.network, m, 0)
@@ -154,8 +191,9 @@ def test_an_actors_gradient_comes_through_the_critic():
     check(trainer.actor_optimizer, trainer.critic(obs, trainer.actor(obs))[0].sum(-1), plain_loss)
 
 
-def test_a_dueling_network():
-    trainer, obs, _ = members("dqn", "network=dueling")
+@pytest.mark.parametrize("norm", ["none", "layer"])
+def test_a_dueling_network(norm):
+    trainer, obs, _ = members("dqn", "network=dueling", f"network.norm={norm}")
 
     def plain_loss(m, net):
         value_stream, advantage_stream = net.trunk(obs[m]).split(6, 1)
@@ -163,6 +201,18 @@ def test_a_dueling_network():
         return (value + advantage - advantage.mean(1, keepdim=True)).square().sum()
 
     check(trainer.critic_optimizer, trainer.critic(obs).square().sum((1, 2)), plain_loss)
+
+
+@pytest.mark.parametrize("algo", TRAINERS)
+def test_a_critic_has_its_own_widths_and_every_network_its_norms(algo):
+    line = [each for each in quick(algo) if algo != "dqn" or "network.hidden" not in each]
+    trainer = learner_of(plan(*line, "network.critic_hidden=[5,3]", "network.norm=layer")).trainer
+    for role, widths in {"actor": [8], "critic": [5, 3]}.items():
+        if hasattr(trainer, role):
+            network = getattr(trainer, role).network
+            norms = [pieces(network, name) for name in network.blocks if name.startswith("norm")]
+            expected = [([1] * width, [0] * width) for width in widths]
+            assert [(gain.tolist(), bias.tolist()) for gain, bias in norms] == expected
 
 
 def test_a_shared_trunk_takes_one_clipped_step_on_both_losses():

@@ -15,7 +15,7 @@ from support import plan, quick, trained
 
 from rlrun.algos import a2c
 from rlrun.errors import Refusal
-from rlrun.models import network
+from rlrun.models import blocks
 from rlrun.registry import TRAINERS
 from rlrun.training import check as checking
 from rlrun.training.learner import Learner
@@ -94,7 +94,7 @@ def test_a_patch_of_rlruns_own_code_is_held_to_the_rules(place, monkeypatch):
         monkeypatch.setattr(a2c.A2C, "update", lambda s, b: update(s, b) | {"x": b.reward.sum()})
     else:
         monkeypatch.setitem(
-            network.ACTIVATIONS, job.settings.network.activation, lambda x: x / x.max()
+            blocks.ACTIVATIONS, job.settings.network.activation, lambda x: x / x.max()
         )
     with pytest.raises(BrokenRule, match=rf"{re.escape(__file__)}, line \d+ breaks rule 1"):
         checking.check(job.settings, job.spec)

@@ -76,6 +76,11 @@ class Branching(nn.Module):
         return obs if obs.sum() > 0 else -obs
 
 
+class OnlyCritic(Branching):
+    def forward(self, obs, action):
+        return obs * action
+
+
 class Pair(Branching):
     def forward(self, obs):
         return obs, obs
@@ -90,6 +95,15 @@ class Pair(Branching):
         ("algo=mc_actor_critic env.id=probe_envs:Endless-v0", "env.max_episode_steps"),
         ("env=cartpole network=tabular", "needs Discrete observations"),
         ("env=corridor network=tabular network.hidden=[8]", "no hidden layers"),
+        ("env=corridor network=tabular network.critic_hidden=[8]", "network.critic_hidden"),
+        ("env=corridor network=tabular network.critic_hidden=[]", "a table has no hidden"),
+        ("env=corridor network=tabular network.norm=layer", "network.norm has no effect"),
+        ("network.hidden=[] network.norm=layer", "network.norm has no effect"),
+        ("network.critic_hidden=[4,1] network.norm=layer", "one unit"),
+        ("network=shared network.critic_hidden=[8]", "shares the actor's layers"),
+        ("algo=dqn network.hidden=[4] network.critic_hidden=[8]", "only a critic"),
+        ("network.critic_hidden=[10000000,10000000]", "critic_hidden=[10000000, 10000000] does"),
+        (f"algo=td3 network._target_={__name__}.OnlyCritic", "None except in a critic"),
         ("env=cartpole network=cnn", "images have 2 to 4 axes"),
         (f"network._target_={__name__}.Normalizing", "LayerNorm"),
         (f"network._target_={__name__}.Branching", "breaks rule 3"),
@@ -109,3 +123,8 @@ class Pair(Branching):
 )
 def test_a_refusal_names_the_cause_or_the_fix(line, words):
     assert words in refusal(*line.split())
+
+
+def test_a_critics_hidden_layers_are_enough_for_a_norm_and_an_activation():
+    line = "network.hidden=[] network.critic_hidden=[4] network.norm=layer network.activation=relu"
+    assert refusal(*line.split()) is None

@@ -23,10 +23,20 @@ class Layered(nn.Module):
         return self.norms(self.attention(tokens, tokens, tokens)[0])
 
 
+class Gated(nn.Linear):
+    def __init__(self, obs_shape):
+        super().__init__(obs_shape[0], 8)
+
+    def forward(self, obs, action=None):
+        return super().forward(obs) * (1 if action is None else action.exp())
+
+
+OWN_CRITIC = ["network.norm=layer", "network.critic_hidden=[12,6]"]
 WIDE = ["network.hidden=[160,160]", "algo.batch_size=32"]
 CASES = {
     "layers": [*quick("a2c"), f"network._target_={__name__}.Layered"],
     "cnn": [*quick("ppo", "ImageObs"), "network=cnn", "network.shared=true"],
+    "action": [*quick("sac"), f"network._target_={__name__}.Gated", *OWN_CRITIC],
     "wide": [*quick("td3"), *WIDE],
     "bf16": [*quick("sac"), *WIDE, "precision=bf16"],
 }
@@ -39,7 +49,7 @@ def steps_taken(case, engine, members):
         assert routine.runner.engine == engine
         state = routine.learner.state(members - 1)
         assert {buffer.dtype for buffer in routine.learner.learnt()} <= {torch.float32, torch.bool}
-        weights = [view for name, view in state.items() if name.endswith("weights")]
+        weights = [view for name, view in state.items() if name.startswith("learner.weights.")]
         before = np.concatenate(weights)
         for _ in range(4):
             routine.advance()

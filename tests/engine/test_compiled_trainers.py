@@ -130,7 +130,7 @@ class TestEachAlgorithm:
 def test_a_compiled_member_ignores_its_neighbour(algo):
     def poison(routine):
         for name, view in routine.learner.state(1).items():
-            if name.endswith("weights"):
+            if name.startswith("learner.weights."):
                 view[...] = math.nan
 
     members = plans(algo, "compiled")

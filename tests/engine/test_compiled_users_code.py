@@ -8,7 +8,7 @@ from support import plan, quick, started
 
 from rlrun.algos.a2c import A2C
 from rlrun.engine.compiler import find_compiler
-from rlrun.models import network
+from rlrun.models import blocks
 from rlrun.training import engines
 
 
@@ -53,5 +53,5 @@ def test_only_rlruns_own_code_in_the_plain_command_is_keyed_without_tracing(monk
     monkeypatch.setattr(engines, "is_plain_command", lambda: True)
     assert not is_traced(built_in)
     assert is_traced(plan(*LINE))
-    monkeypatch.setitem(network.ACTIVATIONS, "tanh", lambda x: x.sin())
+    monkeypatch.setitem(blocks.ACTIVATIONS, "tanh", lambda x: x.sin())
     assert is_traced(built_in)

@@ -239,7 +239,7 @@ def test_a_gpu_learns_what_the_cpu_does(case):
                 routine.advance()
                 routine.take_episodes()
             routine.download()
-            return {n: a.copy() for n, a in routine.learner.state(1).items() if "weights" in n}
+            return {n: a.copy() for n, a in routine.learner.state(1).items() if ".weights." in n}
 
     expected = weights("cpu")
     for name, array in weights("cuda").items():

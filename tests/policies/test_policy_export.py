@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -19,18 +20,19 @@ from rlrun.registry import TRAINERS
 
 NORMALIZED = "env.normalize_obs=true"
 NESTED = "env.id=policy_support:Nested-v0"
+GATED = "network._target_=gated.Gated"
 # An export takes a second, so each algorithm brings other networks and spaces along.
 # algo: (probe, continuous, overrides)
 CASES = {
     "reinforce": ("ShiftedDiscrete", False, ["network=tabular", "network.hidden=[]"]),
     "mc_actor_critic": (None, True, ["network=shared", NORMALIZED]),
     "actor_critic": ("MultiDiscreteObs", True, ["network.hidden=[]"]),
-    "a2c": ("MultiDiscreteAction", False, []),
+    "a2c": ("MultiDiscreteAction", False, ["network.critic_hidden=[3]"]),
     "a3c": ("MultiBinaryAction", False, []),
     "ppo": ("ImageObs", True, ["network=cnn"]),
-    "dqn": (None, False, ["network=dueling", NORMALIZED]),
+    "dqn": (None, False, ["network=dueling", "network.norm=layer", NORMALIZED]),
     "ddpg": ("OffCentre", False, ["precision=bf16", "network.hidden=[32,32]"]),
-    "td3": ("Bandit", False, [NESTED, "env.kwargs.dtype=int32"]),
+    "td3": ("Bandit", False, [NESTED, "env.kwargs.dtype=int32", GATED]),
     "sac": ("Bandit", False, [NESTED, "env.kwargs.dtype=float64", NORMALIZED]),
 }
 
@@ -59,7 +61,8 @@ def assert_same_actions(file, policy):
 
 
 @pytest.mark.parametrize("algo", TRAINERS)
-def test_an_export_acts_as_the_policy_does(algo, tmp_path):
+def test_an_export_acts_as_the_policy_does(algo, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples")
     probe, continuous, changes = CASES.get(algo, (None, None, [NORMALIZED]))
     policy = load_policy(
         saved(tmp_path / "run", algo, *changes, probe=probe, continuous=continuous)

@@ -12,7 +12,7 @@ from rlrun.algos.feeds import Replay
 from rlrun.engine.tape import Tape, Value, record
 from rlrun.envs.interface import EnvSpec
 from rlrun.errors import Refusal, first_line
-from rlrun.models.layers import Encoder
+from rlrun.models.encoder import Encoder
 from rlrun.settings import RunSettings
 from rlrun.training import synthetic
 from rlrun.training.assembly import routine_for

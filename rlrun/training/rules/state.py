@@ -15,7 +15,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlrun.models.layers import Encoder
 from rlrun.models.network import Network
 from rlrun.usercode.blame import BrokenRule, Line
 from rlrun.usercode.modules import INSTALLED, is_users, is_users_file, package_of
@@ -180,8 +179,8 @@ def line_setting(trainer: nn.Module, name: str, otherwise: str = "class ") -> Li
     """In the source of users' classes: where the attribute is set, or else the first line that
     matches `otherwise`, or else the first of all."""
     modules = list(trainer.modules())
-    layers = [layer for m in modules if isinstance(m, Network) for layer in m.layers.values()]
-    modules += [m for layer in layers if isinstance(layer, Encoder) for m in layer.module.modules()]
+    encoders = [m.encoder for m in modules if isinstance(m, Network) and m.encoder]
+    modules += [m for encoder in encoders for m in encoder.module.modules()]
     classes = [cls for module in modules for cls in type(module).__mro__ if is_users(cls)]
     lines = []
     for cls in classes:

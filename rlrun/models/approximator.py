@@ -7,16 +7,18 @@ from typing import Self
 from torch import Tensor, nn
 
 from rlrun.models.network import Head, Network
+from rlrun.models.state import save_as
 
 Build = Callable[[Mapping[str, Head]], Network]
 
 
-class Role(nn.Module):
+class Approximator(nn.Module):
     """Gives a network's outputs their meaning. An actor and a critic may share one network."""
 
     def __init__(self, network: Network) -> None:
         super().__init__()
         self.network = network
+        save_as(self, self.network)
 
     def frozen_copy(self) -> Self:
         """A copy that takes no gradient, such as a target network."""
@@ -24,6 +26,6 @@ class Role(nn.Module):
         twin.network.weights.requires_grad_(False)
         return twin
 
-    def follow(self, leader: "Role", rate: Tensor | float) -> None:
+    def follow(self, leader: "Approximator", rate: Tensor | float) -> None:
         """Polyak averaging: w += rate * (the leader's w - w)."""
         self.network.weights.lerp_(leader.network.weights.detach(), rate)

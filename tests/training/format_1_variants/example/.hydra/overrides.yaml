@@ -1,0 +1,11 @@
+- preset=null
+- network.hidden=[4]
+- env.num_envs=2
+- total_steps=96
+- env.max_episode_steps=10
+- eval.episodes=1
+- eval.every_steps=null
+- engine=eager
+- device=cpu
+- algo=expected_sarsa
+- env=corridor

@@ -1,0 +1,14 @@
+- preset=null
+- network.hidden=[4]
+- env.num_envs=2
+- total_steps=96
+- env.max_episode_steps=10
+- eval.episodes=1
+- eval.every_steps=null
+- engine=eager
+- device=cpu
+- algo=ddpg
+- algo.noise=ou
+- algo.warmup_steps=16
+- algo.batch_size=8
+- algo.buffer_size=40

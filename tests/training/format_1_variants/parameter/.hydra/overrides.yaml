@@ -1,0 +1,15 @@
+- preset=null
+- network.hidden=[4]
+- env.num_envs=2
+- total_steps=96
+- env.max_episode_steps=10
+- eval.episodes=1
+- eval.every_steps=null
+- engine=eager
+- device=cpu
+- algo=ddpg
+- algo.noise=parameter
+- algo.perturb_every_updates=3
+- algo.warmup_steps=16
+- algo.batch_size=8
+- algo.buffer_size=40

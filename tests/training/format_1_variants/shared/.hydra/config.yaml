@@ -1,0 +1,66 @@
+algo:
+  name: ppo
+  gamma: 0.99
+  gae_lambda: 0.95
+  rollout_steps: 8
+  epochs: 10
+  batch_size: 128
+  clip_range: 0.2
+  standardize: true
+  entropy_weight: 0.0
+  value_weight: 0.5
+  variance: learned
+  initial_std: 0.5
+  bounded_mean: false
+env:
+  id: Pendulum-v1
+  kwargs: {}
+  num_envs: 2
+  wrappers: []
+  max_episode_steps: 10
+  randomize: {}
+  normalize_obs: false
+  normalize_reward: false
+  reward_scale: 1.0
+  backend: auto
+network:
+  hidden:
+  - 4
+  activation: tanh
+  init: pytorch
+  shared: true
+  dueling: false
+  _target_: null
+  kwargs: {}
+optimizer:
+  critic_lr: 0.0007
+  critic_lr_scale: 1.0
+  schedule: constant
+  max_grad_norm: null
+  name: rmsprop
+  lr: 0.0007
+  alpha: 0.99
+  eps: 1.0e-05
+seed: 0
+total_steps: 96
+max_episodes: null
+solved:
+  stop: false
+  threshold: null
+  window: 100
+  smoothing: null
+  start: 0.0
+eval:
+  episodes: 1
+  every_steps: null
+  max_episode_steps: 10000
+log:
+  every_steps: 1000
+  figures: false
+checkpoint:
+  every_seconds: 60.0
+  max_time_share: 0.03
+engine: eager
+device: cpu
+precision: fp32
+workers: null

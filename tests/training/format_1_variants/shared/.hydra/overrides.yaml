@@ -1,0 +1,14 @@
+- preset=null
+- network.hidden=[4]
+- env.num_envs=2
+- total_steps=96
+- env.max_episode_steps=10
+- eval.episodes=1
+- eval.every_steps=null
+- engine=eager
+- device=cpu
+- algo=ppo
+- network=shared
+- optimizer=rmsprop
+- algo.rollout_steps=8
+- env=pendulum
