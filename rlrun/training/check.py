@@ -172,7 +172,7 @@ def idle_settings(settings: RunSettings, trainer: Trainer, spec: EnvSpec) -> dic
 def idle_layer_settings(network: NetworkSettings, trainer: Trainer) -> dict[str, str]:
     """Judged by the networks that the trainer has built."""
     layouts = [module.layout for module in trainer.modules() if isinstance(module, Network)]
-    idle = {}
+    idle: dict[str, str] = {}
     if not any([layout.hidden for layout in layouts] or network.hidden):
         keys = ("network.activation", "network.norm")
         idle |= dict.fromkeys(keys, "the network has no hidden layers")

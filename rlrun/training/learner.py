@@ -61,7 +61,9 @@ class Learner(nn.Module):
         return groups
 
     def _normalization_state(self) -> dict[str, Tensor]:
-        state = {"pixels.divisor": self.pixel_scale.divisor} if self.pixel_scale else {}
+        state: dict[str, Tensor] = {}
+        if self.pixel_scale is not None:
+            state["pixels.divisor"] = self.pixel_scale.divisor
         for name, moments in (("obs", self.obs_moments), ("return", self.return_moments)):
             if moments is not None:
                 state[f"{name}.count"], state[f"{name}.mean"] = moments.count, moments.mean
