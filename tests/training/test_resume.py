@@ -102,7 +102,7 @@ def test_a3c_goes_on_from_its_shared_weights(tmp_path):
     (second,), _ = train_until(tmp_path, plans)
     after = Checkpoint.open(tmp_path / "0" / LATEST).arrays("learner.")
     assert (first.status, second.status) == ("interrupted", "finished")
-    (count,) = (name for name in before if name.endswith("actor_optimizer.rule.square_bias"))
+    (count,) = (name for name in before if name.endswith("actor_optimizer.square_bias"))
     assert after[count] > before[count] > 0
     for points in scalars(tmp_path / "0").values():
         assert (np.diff([step for step, _ in points]) > 0).all()
