@@ -48,7 +48,7 @@ def pick_device(jobs: int, cost: Cost, settings: RunSettings, spec: EnvSpec, hos
     if settings.device != "auto":
         return settings.device
     # The GPU's costs are guesses, so it is considered only where GPUs are known to win.
-    suits = spec.is_image or max(settings.network.hidden, default=0) >= WIDE_LAYER
+    suits = spec.is_image or settings.network.widest_layer >= WIDE_LAYER
     if not (host.has_gpu and suits and cost.is_heavy) or cost.has_processes:
         return "cpu"
     chunks = math.ceil(jobs / chunk_width(jobs, cost, spec, "cuda", host))

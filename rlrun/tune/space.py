@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any
 
-from rlrun.config import schema
+from rlrun.config import migration, schema
 from rlrun.config.composer import Composer
 from rlrun.config.environment import shared_variables
 from rlrun.config.hydra_node import JOB_NUMBER, differing_keys
@@ -84,10 +84,10 @@ class Space:
         """Trials of changed config files could not be compared with the earlier ones."""
         configs = self.configs()
         changes = [
-            f"{key} was {then} and is now {now.get(key)}"
-            for before, now in zip(earlier, configs, strict=False)
-            for key, then in before.items()
-            if key != "workers" and now.get(key) != then
+            f"{key} was {then} and is now {now}"
+            for before, after in zip(earlier, configs, strict=False)
+            for key, then, now in migration.changed_values(before, after)
+            if key != "workers"
         ]
         if changes or len(earlier) != len(configs):
             raise Refusal(
