@@ -9,6 +9,13 @@ from typing import Literal, get_args
 from rlrun.records.files import replacing
 
 Status = Literal["running", "finished", "diverged", "interrupted", "failed"]
+Cause = Literal[
+    "overflow",  # weights, actions or metrics are not finite
+    "env_not_finite",  # an observation, a reward or an evaluation's return is not
+    "exception",  # in the env, the trainer or the evaluation
+    "write_error",
+    "refusal",
+]
 
 SUMMARY_FILE = "summary.json"
 COUNTS = ("seed", "steps", "episodes")
@@ -50,6 +57,10 @@ class Summary:
     engine: str | None = None
     device: str | None = None
     error: str | None = None  # why the run diverged or failed
+    cause: Cause | None = None  # the kind of that error
+    # Facts about the trainer. They are None before it is built, and in a summary from before 0.3.0.
+    has_critic_rate: bool | None = None  # the critic has an optimizer apart from the actor's
+    actor_uses_critic: bool | None = None  # False if the critic only observes
     inexact: list[str] = field(default_factory=list)  # how resuming may have changed its course
     figures: Figures | None = None
     diagnoses: list[Diagnosis] = field(default_factory=list)
@@ -71,6 +82,8 @@ class Summary:
         values = json.loads((folder / SUMMARY_FILE).read_text(encoding="utf-8"))
         with suppress(AttributeError, KeyError, TypeError):
             figures = values.pop("figures")
+            if "cause" not in values:
+                values["cause"] = _cause_in_words(values["status"], values.get("error"))
             diagnoses = [Diagnosis(**found) for found in values.pop("diagnoses", [])]
             summary = cls(**values, figures=figures and Figures(**figures), diagnoses=diagnoses)
             if (
@@ -88,3 +101,10 @@ class Summary:
             return cls.read(folder)
         except (OSError, ValueError):
             return cls("running", seed)
+
+
+def _cause_in_words(status: Status, error: str | None) -> Cause | None:
+    """Before 0.3.0, only the error's advice told the two causes of divergence apart."""
+    if status != "diverged":
+        return None
+    return "overflow" if "optimizer.lr" in str(error) else "env_not_finite"

@@ -8,7 +8,7 @@ import numpy as np
 
 from rlrun.envs.contract import Breach
 from rlrun.errors import Refusal
-from rlrun.records.summary import Status
+from rlrun.records.summary import Cause, Status
 from rlrun.training.routines import Routine
 from rlrun.training.storage import BAD_OBSERVATION
 
@@ -28,9 +28,13 @@ TOO_FAST = (
 
 
 class Fault(NamedTuple):
-    status: Status
+    cause: Cause
     message: str
     details: str = ""  # for the log
+
+    @property
+    def status(self) -> Status:
+        return "diverged" if self.cause in ("overflow", "env_not_finite") else "failed"
 
 
 def raised(what: str, error: BaseException, step: int) -> Fault:
@@ -39,15 +43,15 @@ def raised(what: str, error: BaseException, step: int) -> Fault:
         message = f"At step {step}, {what.lower()} {error}"
     elif isinstance(error, SystemExit):
         message = f"{what} called sys.exit({error.code!r}) at step {step}."
-    return Fault("failed", message, "".join(traceback.format_exception(error)))
+    return Fault("exception", message, "".join(traceback.format_exception(error)))
 
 
 def unexpected(error: BaseException, step: int) -> Fault:
     if isinstance(error, Refusal):
-        return Fault("failed", str(error))
+        return Fault("refusal", str(error))
     if isinstance(error, OSError) and error.errno in WRITE_ERRORS:
         return Fault(
-            "failed",
+            "write_error",
             f"Cannot write {error.filename or 'the records'} at step {step}: {error.strerror}. "
             "Earlier checkpoints are intact. Free some space or make the folder writable, and "
             "go on with rlrun resume.",
@@ -62,7 +66,7 @@ def evaluation_fault(outcome: np.ndarray | BaseException, step: int) -> Fault | 
         return fault._replace(message=f"{fault.message.rstrip('.')}. {advice}")
     if not np.isfinite(outcome).all():
         message = f"An evaluation return is not finite at step {step}. Check the env's rewards."
-        return Fault("diverged", message)
+        return Fault("env_not_finite", message)
     return None
 
 
@@ -71,7 +75,7 @@ def bad_weights(routine: Routine, slot: int, step: int) -> Fault | None:
         if name.endswith("weights") and not buffer[slot].isfinite().all():
             owner = name.partition(".")[0]
             return Fault(
-                "diverged", f"The {owner}'s weights are not finite at step {step}. {TOO_FAST}"
+                "overflow", f"The {owner}'s weights are not finite at step {step}. {TOO_FAST}"
             )
     return None
 
@@ -84,14 +88,14 @@ def find_fault(routine: Routine, slot: int, step: int) -> Fault | None:
     if code:
         quantity = "an observation" if code == BAD_OBSERVATION else "a reward"
         return Fault(
-            "diverged",
+            "env_not_finite",
             f"The env returned {quantity} that is not finite after step {step}. The likely cause "
             "is a division by zero or an unstable simulation in the env or one of its wrappers.",
         )
     if error and not routine.act.action[slot].isfinite().all():
-        return Fault("diverged", f"The actions are not finite at step {step}. {TOO_FAST}")
+        return Fault("overflow", f"The actions are not finite at step {step}. {TOO_FAST}")
     if error:
         return raised("The env", error, step)
     if tags := routine.pool.not_finite(slot):
-        return Fault("diverged", f"{tags[0]} is not finite at step {step}. {TOO_FAST}")
+        return Fault("overflow", f"{tags[0]} is not finite at step {step}. {TOO_FAST}")
     return None

@@ -105,7 +105,7 @@ class Loop:
                 if member in saved:
                     self.resume(member, saved[member])
             if member in self.living:
-                member.summary = replace(member.summary, engine=engine, device=device)
+                member.describe(self.routine.learner.trainer, engine, device)
                 member.writer.log(f"Training from step {member.steps}: {engine}, on {device}")
         if saved:
             self.routine.upload()
@@ -297,13 +297,11 @@ class Loop:
             if self.started and member in self.living:
                 member.log_point(self.routine.pool)
         with suppress(OSError):
-            self.end(member, *fault)
+            self.end(member, fault.status, fault)
 
-    def end(
-        self, member: Member, status: Status, error: str | None = None, details: str = ""
-    ) -> None:
+    def end(self, member: Member, status: Status, fault: Fault | None = None) -> None:
         if member in self.living:
             self.living.remove(member)
         if hasattr(self, "routine"):
             self.routine.retire(member.slot)
-        member.end(status, error, details)
+        member.end(status, fault)

@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from rlrun.algos.trainer import Trainer
 from rlrun.envs.interface import EnvSpec
 from rlrun.records.checkpoint import LATEST, Checkpoint, remove_leftovers
 from rlrun.records.summary import Figures, Status, Summary
 from rlrun.records.writer import RunWriter, library_versions
 from rlrun.settings import Job
+from rlrun.training.faults import Fault
 from rlrun.training.pooling import Pool
 
 FIRST_RETURNS = 100
@@ -67,6 +69,17 @@ class Member:
         self.next_eval = self.evaluation_after(self.history.evaluated_steps)
         self.save_summary()
         self.writer = RunWriter(self.job, saved.header["marks"] if saved else None)
+
+    def describe(self, trainer: Trainer, engine: str, device: str) -> None:
+        """Put into the summary what trains this job, and where."""
+        optimizers = [getattr(trainer, f"{role}_optimizer", None) for role in ("actor", "critic")]
+        self.summary = replace(
+            self.summary,
+            engine=engine,
+            device=device,
+            has_critic_rate=None not in optimizers and optimizers[0] is not optimizers[1],
+            actor_uses_critic=getattr(trainer, "actor_uses_critic", None),
+        )
 
     def state(self) -> dict[str, Any]:
         kept = ("eval_return_mean", "eval_return_std", "solved_at_step", "solved_at_episode")
@@ -182,16 +195,17 @@ class Member:
         )
         self.summary.write(self.folder)
 
-    def end(self, status: Status, error: str | None = None, details: str = "") -> None:
+    def end(self, status: Status, fault: Fault | None = None) -> None:
+        cause, error, details = fault or (None, None, "")
         if self.is_resumed and not self.is_open:  # it never got going again
             self.summary = Summary.standing(self.folder, self.settings.seed)
             if self.summary.status == "finished":  # and keeps its result, here and in its folder
-                self.summary = replace(self.summary, error=error)
+                self.summary = replace(self.summary, error=error, cause=cause)
                 return
-            self.summary = replace(self.summary, status=status, error=error)
+            self.summary = replace(self.summary, status=status, error=error, cause=cause)
             self.summary.write(self.folder)
             return
-        self.summary = replace(self.summary, status=status, error=error)
+        self.summary = replace(self.summary, status=status, error=error, cause=cause)
         # An earlier evaluation says nothing about the policy that was left.
         if error or (status == "finished" and self.history.evaluated_steps < self.steps):
             self.summary = replace(self.summary, eval_return_mean=None, eval_return_std=None)

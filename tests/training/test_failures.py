@@ -1,6 +1,7 @@
 """A job that cannot go on says why, keeps what it had, and leaves its neighbours alone."""
 
 import errno
+import json
 import os
 import resource
 import subprocess
@@ -21,9 +22,9 @@ from rlrun.registry import TRAINERS
 
 EVERY_ROUND = ["checkpoint.every_seconds=1e-9", "checkpoint.max_time_share=1"]
 FAULTS = {
-    "NanObs": ("diverged", "an observation that is not finite"),
-    "NanReward": ("diverged", "a reward that is not finite"),
-    "Raises": ("failed", "The env raised RuntimeError"),
+    "NanObs": ("diverged", "env_not_finite", "an observation that is not finite"),
+    "NanReward": ("diverged", "env_not_finite", "a reward that is not finite"),
+    "Raises": ("failed", "exception", "The env raised RuntimeError"),
 }
 
 
@@ -44,9 +45,10 @@ def test_a_broken_env_stops_its_own_job_only(tmp_path, algo, probe):
     ]
     plans = [plan(*line, *EVERY_ROUND, f"seed={seed}") for seed in (0, 1)]
     (healthy, broken), _ = train_until(tmp_path, plans)
-    status, cause = FAULTS[probe]
+    status, cause, words = FAULTS[probe]
     assert (healthy.status, broken.status) == ("finished", status)
-    assert cause in broken.error
+    assert (healthy.cause, broken.cause) == (None, cause)
+    assert words in broken.error
     assert f"step {broken.steps}" in broken.error
     assert broken.steps == 26  # both envs had taken 13 steps
     assert broken == Summary.read(tmp_path / "1")
@@ -59,13 +61,30 @@ def test_too_high_a_rate_is_reported_as_divergence(tmp_path, algo):
     line = [*quick(algo), "optimizer=sgd", "network.activation=relu", "total_steps=400"]
     wild, tame = plan(*line, "optimizer.lr=1e30"), plan(*line, "optimizer.lr=1e-4")
     summaries, _ = train_until(tmp_path / "with", [wild, tame] if algo in FUSED else [wild])
-    assert summaries[0].status == "diverged"
+    assert (summaries[0].status, summaries[0].cause) == ("diverged", "overflow")
+    assert summaries[0].has_critic_rate is (algo != "dqn")
     assert f"not finite at step {summaries[0].steps}" in summaries[0].error
     assert "lower optimizer.lr" in summaries[0].error
     assert summaries[0].eval_return_mean is None
     if algo in FUSED:
         train_until(tmp_path / "without", [tame, tame])
         assert results(tmp_path / "with" / "1") == results(tmp_path / "without" / "1")
+
+
+@pytest.mark.parametrize(
+    ("status", "error", "cause"),
+    [
+        ("diverged", "loss/actor is not finite at step 8: lower optimizer.lr", "overflow"),
+        ("diverged", "The env returned a reward that is not finite", "env_not_finite"),
+        ("failed", "Training raised ValueError at step 8: optimizer.lr", None),
+    ],
+)
+def test_an_older_summary_gets_its_cause_from_its_error(tmp_path, status, error, cause):
+    Summary(status, seed=0, error=error).write(tmp_path)
+    file, newer = tmp_path / "summary.json", ("cause", "has_critic_rate", "actor_uses_critic")
+    values = json.loads(file.read_text())
+    file.write_text(json.dumps({key: values[key] for key in values if key not in newer}))
+    assert Summary.read(tmp_path) == Summary(status, seed=0, error=error, cause=cause)
 
 
 def test_weights_that_the_last_update_spoilt_are_not_saved(tmp_path):
@@ -91,7 +110,7 @@ def test_a_checkpoint_that_cannot_be_written_leaves_the_last_one(tmp_path, monke
     with monkeypatch.context() as patch:
         patch.setattr(checkpoint, "save_file", save_half)
         (summary,), _ = train_until(tmp_path / "parts", plans, step=80)
-    assert summary.status == "failed"
+    assert (summary.status, summary.cause) == ("failed", "write_error")
     assert os.strerror(code) in summary.error
     assert "rlrun resume" in summary.error
     assert file.read_bytes() == before
