@@ -3,12 +3,10 @@
 import os
 import pickle
 import re
-import subprocess
-import sys
+import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -17,12 +15,13 @@ import filelock
 import torch
 from torch import Tensor
 
-from rlrun.engine import cache
+from rlrun.engine import build, cache
 from rlrun.engine.comparison import Trials, mismatch
 from rlrun.engine.compiler import find_compiler
 from rlrun.engine.keys import any_build
 from rlrun.engine.tape import Tape
-from rlrun.system.processes import available_cores
+from rlrun.system.children import ChildDied, FreshChild
+from rlrun.system.limits import available_cores
 
 POLL_SECONDS = 0.05
 BULKY_BYTES = 2**22
@@ -102,9 +101,11 @@ def _build_and_compare(
     with ExitStack() as stack:
         folder = partial(tempfile.TemporaryDirectory, "", "building-", cache.folder(), True)
         works = [Path(stack.enter_context(folder())) for _ in groups]
-        with ThreadPoolExecutor() as pool:
-            shares = [{key: orders[key] for key in group} for group in groups]
-            list(pool.map(partial(_build, log=log, should_stop=should_stop), shares, works))
+        shares = [{key: orders[key] for key in group} for group in groups]
+        with ExitStack() as running:
+            builders = [running.enter_context(closing(b)) for b in map(_Builder, shares, works)]
+            for builder in builders:
+                builder.wait(log, should_stop)
         for share, work in zip(shares, works, strict=True):
             for key, (tape, _, trials) in share.items():
                 program = (work / f"{key}.program").read_bytes()
@@ -142,38 +143,37 @@ def _described(tensor: Tensor) -> tuple[object, ...]:
     return tensor.shape, tensor.stride(), tensor.dtype, None if bulky else tensor.clone()
 
 
-def _build(
-    orders: Mapping[str, Order], work: Path, log: Path, should_stop: Callable[[], bool]
-) -> None:
-    """In a process of its own, which keeps Inductor's imports and memory out of the run. That
-    process gives up when its standard input closes, as it also does if this one is killed."""
-    tapes = {key: (each.tape, list(map(_described, each.inputs))) for key, each in orders.items()}
-    command = [sys.executable, "-P", "-m", "rlrun.engine.build", str(torch.get_num_threads())]
-    env = {"PYTHONPATH": os.pathsep.join(sys.path), "CXX": str(find_compiler())}
-    with tempfile.TemporaryFile() as output:
-        with (
-            suppress(BrokenPipeError),  # it has ended already, and its output says why
-            subprocess.Popen(
-                [*command, work],
-                stdin=subprocess.PIPE,
-                stdout=output,
-                stderr=output,
-                env=os.environ | env,
-                start_new_session=True,
-            ) as process,
-        ):
-            assert process.stdin is not None
-            pickle.dump(tapes, process.stdin)
-            process.stdin.flush()
-            while process.returncode is None and not should_stop():
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(POLL_SECONDS)
-        if should_stop():
-            raise Stopped
-        if process.wait():
-            output.seek(0)
-            text = output.read().decode(errors="replace")
+class _Builder(FreshChild):
+    """A process of its own keeps Inductor's imports and memory out of the run."""
+
+    def __init__(self, orders: Mapping[str, Order], work: Path) -> None:
+        tapes = {key: (o.tape, list(map(_described, o.inputs))) for key, o in orders.items()}
+        self.output = tempfile.TemporaryFile()  # noqa: SIM115
+        super().__init__(
+            build.main,
+            pickle.dumps(tapes),  # the pipe's own pickler would put tensors into shared memory
+            torch.get_num_threads(),
+            work,
+            output=self.output,
+            variables={"CXX": str(find_compiler()), "TORCHINDUCTOR_CACHE_DIR": str(work)},
+            clean_up=partial(shutil.rmtree, work, ignore_errors=True),
+        )
+
+    def wait(self, log: Path, should_stop: Callable[[], bool]) -> None:
+        try:
+            while not should_stop():
+                if self.has_message(POLL_SECONDS):
+                    self.receive()
+                    return
+        except ChildDied as death:
+            self.output.seek(0)
+            text = self.output.read().decode(errors="replace")
             _remember(log, text)
             errors = re.findall(r"^.*\berror: .*|^[\w.]*(?:Error|Exception)\b.*", text, re.M)
-            cause = errors[-1][:200] if errors else f"the build ended with status {process.wait()}"
-            raise CannotCompile(f"{cause} (see {log})", "Try another compiler with CXX")
+            cause = errors[-1][:200] if errors else f"the build ended with status {death.exitcode}"
+            raise CannotCompile(f"{cause} (see {log})", "Try another compiler with CXX") from None
+        raise Stopped
+
+    def close(self) -> None:
+        self.end()
+        self.output.close()

@@ -7,7 +7,6 @@ loses them to Ctrl-C before a checkpoint can ask for their positions. Each proce
 """
 
 import pickle
-import time
 import traceback
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -21,11 +20,9 @@ from rlrun.envs.gym_envs import GymEnvs
 from rlrun.envs.interface import Envs, EnvSpec, Position, Restored
 from rlrun.envs.positions import LOST, join_positions, split_position
 from rlrun.settings import EnvSettings
-from rlrun.system.processes import CONTEXT, exit_with_parent, leave_signals_to_parent
+from rlrun.system.children import Child, ChildDied, close_all
 
-_CLOSE_SECONDS = 5.0  # the time that simulators get to close before they are killed
-
-_Slot = tuple[int, int]  # member, env
+_Index = tuple[int, int]  # a copy's member, and its place among that member's copies
 
 
 def _outputs(envs: Envs) -> list[np.ndarray]:
@@ -33,13 +30,10 @@ def _outputs(envs: Envs) -> list[np.ndarray]:
 
 
 def _serve(pipe: Connection, settings: EnvSettings, spec: EnvSpec, seed: int) -> None:
-    """Answer each (method, arguments) with (result, outputs, error), until told to exit."""
-    leave_signals_to_parent()
-    exit_with_parent()
+    """Answer each (method, arguments) with (result, outputs, error), until asked to close."""
     envs = GymEnvs(settings, spec, [[seed]])
     with suppress(EOFError, ConnectionError):
-        while (request := pipe.recv())[0] != "exit":
-            method, arguments = request
+        for method, arguments in iter(pipe.recv, None):
             if method == "step":
                 arguments = (
                     np.frombuffer(arguments[0], np.float32)[None, None],
@@ -63,40 +57,22 @@ def _portable(error: BaseException) -> BaseException:
     return error
 
 
-class _Worker:
+class _Worker(Child):
     """The parent's end of one copy's process."""
 
-    def __init__(self, settings: EnvSettings, spec: EnvSpec, seed: int) -> None:
-        self.pipe, far_end = CONTEXT.Pipe()
-        self.process = CONTEXT.Process(target=_serve, args=(far_end, settings, spec, seed))
-        self.process.start()
-        far_end.close()
-        self.is_busy = False  # it has yet to answer
+    is_busy = False  # it has yet to answer
 
-    def send(self, method: str, *arguments: Any) -> None:
+    def ask(self, method: str, arguments: tuple[Any, ...]) -> None:
         self.is_busy = True
-        with suppress(OSError):  # `receive` reports a dead process
-            self.pipe.send((method, arguments))
+        self.send((method, arguments))
 
-    def receive(self) -> tuple[Any, list[bytes], BaseException | None]:
+    def answer(self) -> tuple[Any, list[bytes], BaseException | None]:
         try:
-            answer, self.is_busy = self.pipe.recv(), False
+            answer, self.is_busy = self.receive(), False
             return answer
-        except (EOFError, OSError):
-            self.process.join(_CLOSE_SECONDS)
-            code = self.process.exitcode
-            return None, [], ChildProcessError(f"the env's process died with exit code {code}")
-
-
-def _stop(workers: Mapping[_Slot, _Worker]) -> None:
-    for worker in workers.values():
-        worker.send("exit")
-    deadline = time.monotonic() + _CLOSE_SECONDS
-    for worker in workers.values():
-        worker.process.join(max(deadline - time.monotonic(), 0))
-        worker.process.kill()
-        worker.process.join()
-        worker.pipe.close()
+        except ChildDied as death:
+            text = f"the env's process died with exit code {death.exitcode}"
+            return None, [], ChildProcessError(text)
 
 
 class AsyncEnvs(Envs):
@@ -112,24 +88,24 @@ class AsyncEnvs(Envs):
         self._start()
 
     def _start(self) -> None:
-        self._workers: dict[_Slot, _Worker] = {}
+        self._workers: dict[_Index, _Worker] = {}
         # Also runs at exit, which would otherwise wait for ever on processes left unclosed.
-        self._stop = Finalize(self, _stop, (self._workers,), exitpriority=0)
+        self._stop = Finalize(self, close_all, (self._workers.values(),), exitpriority=0)
         for member, index in self._views:
             seed = self._seeds[member][index]
-            self._workers[member, index] = _Worker(self._settings, self.spec, seed)
+            self._workers[member, index] = _Worker(_serve, self._settings, self.spec, seed)
 
-    def _call(self, method: str, arguments: Mapping[_Slot, tuple[Any, ...]]) -> list[Any]:
+    def _call(self, method: str, arguments: Mapping[_Index, tuple[Any, ...]]) -> list[Any]:
         """Run a method in several processes at once. Those that fail give their exception."""
-        for slot, own in arguments.items():
-            self._workers[slot].send(method, *own)
+        for copy, own in arguments.items():
+            self._workers[copy].ask(method, own)
         results = []
-        for slot in arguments:
-            result, outputs, error = self._workers[slot].receive()
+        for copy in arguments:
+            result, outputs, error = self._workers[copy].answer()
             if error is not None:
-                self.errors.setdefault(slot[0], error)
+                self.errors.setdefault(copy[0], error)
             elif method in ("reset", "step", "restore"):
-                for view, data in zip(self._views[slot], outputs, strict=True):
+                for view, data in zip(self._views[copy], outputs, strict=True):
                     view[:] = data
             results.append(result if error is None else error)
         return results
@@ -141,24 +117,24 @@ class AsyncEnvs(Envs):
         self._call("reset", dict.fromkeys(self._workers, ()))
 
     def step(self, action: np.ndarray, active: np.ndarray) -> None:
-        arguments = {slot: (action[slot].tobytes(),) for slot in self._workers if active[slot]}
+        arguments = {copy: (action[copy].tobytes(),) for copy in self._workers if active[copy]}
         for (member, _), result in zip(arguments, self._call("step", arguments), strict=True):
             if isinstance(result, BaseException):
                 self._fail(member, result, active)
 
     def save(self, member: int) -> Position:
-        own = [slot for slot in self._workers if slot[0] == member]
+        own = [copy for copy in self._workers if copy[0] == member]
         saved = self._ask("save", own)
-        return join_positions([split_position(saved[s])[0] if s in saved else LOST for s in own])
+        return join_positions([split_position(saved[c])[0] if c in saved else LOST for c in own])
 
     def preparation(self, member: int) -> Position:
         return self._ask("preparation", [(member, 0)]).get((member, 0), {})
 
-    def _ask(self, method: str, slots: Sequence[_Slot]) -> dict[_Slot, Position]:
+    def _ask(self, method: str, copies: Sequence[_Index]) -> dict[_Index, Position]:
         """The answers of those copies that are neither dead nor hung."""
-        idle = {slot: (0,) for slot in slots if not self._workers[slot].is_busy}
+        idle = {copy: (0,) for copy in copies if not self._workers[copy].is_busy}
         answers = zip(idle, self._call(method, idle), strict=True)
-        return {slot: answer for slot, answer in answers if isinstance(answer, dict)}
+        return {copy: answer for copy, answer in answers if isinstance(answer, dict)}
 
     def restore(self, member: int, state: Position) -> Restored:
         arguments = {

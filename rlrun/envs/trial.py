@@ -5,7 +5,7 @@ import math
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from copy import deepcopy
 from dataclasses import replace
 from multiprocessing.connection import Connection
@@ -24,9 +24,9 @@ from rlrun.envs.state.objects import checksum
 from rlrun.envs.state.shared import shared_roots
 from rlrun.errors import Refusal
 from rlrun.settings import EnvSettings
-from rlrun.system.children import Child
+from rlrun.system.children import Child, ChildDied
 from rlrun.system.processes import CONTEXT
-from rlrun.system.stdio import discard
+from rlrun.system.stdio import discard, forgive_output
 from rlrun.usercode.seeding import kept_globals
 
 STEPS, RESETS = 4, 16  # in which a breach of the spaces is looked for
@@ -48,27 +48,31 @@ def try_env(settings: EnvSettings, several: bool) -> EnvSpec:
             *_, last = _findings(settings, several)
         return last
     makers(settings)  # imported here, once for all the jobs
-    child, spec, started = Child(_send_findings, settings, several), None, time.monotonic()
-    patience = deadline = math.inf
+    child = Child(_send_findings, settings, several, takes_signals=True)
+    spec: EnvSpec | None = None
+    started, patience, deadline = time.monotonic(), math.inf, math.inf
     try:
-        with suppress(EOFError):
-            while time.monotonic() < deadline:
-                if child.has_message(0.1):
-                    if isinstance(finding := child.pipe.recv(), Refusal):
-                        raise finding
-                    if finding is None:
-                        break
-                    if spec and patience == math.inf:
-                        patience = MIN_PATIENCE_SECONDS + PATIENCE * (time.monotonic() - started)
-                    spec, deadline = finding, time.monotonic() + patience
+        while time.monotonic() < deadline:
+            if child.has_message(0.1):
+                if isinstance(finding := child.receive(), Refusal):
+                    raise finding
+                if finding is None:
+                    break
+                if spec and patience == math.inf:
+                    patience = MIN_PATIENCE_SECONDS + PATIENCE * (time.monotonic() - started)
+                spec, deadline = finding, time.monotonic() + patience
+    except ChildDied as death:
+        if spec is None:
+            text = f"The process that was making {settings.id} {death}. Check its __init__."
+            raise Refusal(text) from None
     finally:
-        ending = child.end()
-    if spec is None:
-        raise Refusal(f"The process that was making {settings.id} {ending}. Check its __init__.")
+        child.end()
+    assert spec is not None
     return spec
 
 
 def _send_findings(pipe: Connection, settings: EnvSettings, several: bool) -> None:
+    forgive_output()
     discard(sys.stdout)
     try:
         for spec in _findings(settings, several):

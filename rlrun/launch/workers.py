@@ -17,8 +17,10 @@ from typing import Any, Protocol, Self
 from rlrun.analysis.diagnosis.rules import diagnosed
 from rlrun.records.summary import Status, Summary
 from rlrun.settings import Job
-from rlrun.system.children import Child
-from rlrun.system.processes import CONTEXT, STOP_SIGNALS, available_cores, training_context
+from rlrun.system.children import Child, ChildDied
+from rlrun.system.limits import available_cores
+from rlrun.system.processes import CONTEXT, STOP_SIGNALS, training_context
+from rlrun.system.stdio import forgive_output
 from rlrun.training.chunk import Chunk
 from rlrun.training.loop import train
 from rlrun.training.memory import workers_that_fit
@@ -97,8 +99,7 @@ def train_in_workers(
                     break
                 worker = idle.pop() if idle and waiting[0].spec.is_stock else _Worker(stop)
                 busy[worker] = waiting.popleft()
-                with suppress(OSError):  # if it has died, `poll` finds out
-                    worker.pipe.send(busy[worker])
+                worker.send(busy[worker])
             wait([worker.pipe for worker in busy], POLL_SECONDS)
             for worker, chunk in list(busy.items()):
                 if stop.signal and not worker.is_told and sys.platform != "win32":
@@ -107,9 +108,8 @@ def train_in_workers(
                 try:
                     if (results := worker.poll(listener)) is None:
                         continue
-                except (EOFError, OSError):
-                    cause = worker.cause_of_death()
-                    ending: Any = ("interrupted",) if stop.signal else ("failed", cause)
+                except ChildDied as death:
+                    ending: Any = ("interrupted",) if stop.signal else ("failed", _cause(death))
                     results = [give_up(job, listener, *ending) for job in chunk.jobs]
                 else:
                     if chunk.spec.is_stock:
@@ -148,22 +148,22 @@ class _Worker(Child):
     """The parent's side of a process that trains one chunk after another."""
 
     def __init__(self, stop: Stop) -> None:
-        super().__init__(_work, stop, context=training_context())
+        super().__init__(_work, stop, context=training_context(), takes_signals=True)
         self.is_told = False  # to stop
 
     def poll(self, listener: Listener) -> list[Summary] | None:
         """Pass on its messages; return its chunk's summaries once they come."""
         while self.has_message():
-            name, *values = self.pipe.recv()
+            name, *values = self.receive()
             if name == "done":
                 return values
             getattr(listener, name)(*values)
         return None
 
-    def cause_of_death(self) -> str:
-        ending = self.end()
-        advice = "; if memory ran out, lower workers=" if self.process.exitcode == -9 else ""
-        return f"its worker process {ending}{advice}"
+
+def _cause(death: ChildDied) -> str:
+    advice = "; if memory ran out, lower workers=" if death.exitcode == -9 else ""
+    return f"its worker process {death}{advice}"
 
 
 class _Relay:
@@ -190,6 +190,7 @@ def _train(chunk: Chunk, relay: _Relay) -> list[Summary]:
 
 
 def _work(pipe: Connection, stop: Stop) -> None:
+    forgive_output()  # and not through the parent's progress bar
     relay = _Relay(lambda *message: pipe.send(message), stop)
     _handle_signals(lambda number: setattr(relay, "signalled", True))
     with suppress(EOFError, BrokenPipeError):

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from rlrun.system import limits
-from rlrun.system.limits import available_cores as available_cores
 
 # Forked children need not import torch again. Elsewhere, forking is unsafe or absent.
 CONTEXT: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")

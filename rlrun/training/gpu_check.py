@@ -4,14 +4,12 @@ The check has a process of its own: a faulty driver can crash or hang whoever ca
 process that has used CUDA cannot fork workers.
 """
 
-import os
 import pickle
 import signal
-import subprocess
-import sys
-import tempfile
-from contextlib import suppress
-from pathlib import Path
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from multiprocessing.connection import Connection
 
 import cloudpickle
 import numpy as np
@@ -19,12 +17,12 @@ import torch
 from torch import Tensor
 
 from rlrun.errors import Refusal, first_line
+from rlrun.system.children import ChildDied, FreshChild
 from rlrun.training.assembly import build_routine
 from rlrun.training.chunk import Chunk
 from rlrun.training.gpu import gpu_runner
 from rlrun.training.routines import Routine
 
-COMMAND = (sys.executable, "-P", "-m", __name__)
 TIMEOUT_SECONDS = 180
 ROUNDS = 3
 STORED_STEPS = 64  # of each env, which get random content
@@ -52,31 +50,31 @@ class Checks:
         return results[chunk.width]
 
     def _run(self, chunk: Chunk) -> str:
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            request, verdict = Path(folder, "chunk"), Path(folder, "verdict")
-            request.write_bytes(cloudpickle.dumps(chunk))
-            process = subprocess.Popen(
-                [*COMMAND, request, verdict],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
-            )
-            try:
-                code = process.wait(TIMEOUT_SECONDS)
-            except subprocess.TimeoutExpired:
+        child, failure = FreshChild(send_failure, cloudpickle.dumps(chunk)), None
+        try:
+            with _ended_by_ctrl_c():
+                child.process.join(TIMEOUT_SECONDS)
+            if (code := child.process.exitcode) is None:
                 self.hang = f"it gave no answer in {TIMEOUT_SECONDS} s"
                 return self.hang
-            finally:
-                process.kill()
-                with suppress(subprocess.TimeoutExpired):  # one stuck in the driver does not die
-                    process.wait(1)
-            if code == -signal.SIGINT:  # Ctrl-C says nothing about the GPU
-                raise KeyboardInterrupt
-            if verdict.exists() and ((text := verdict.read_text(encoding="utf-8")) or not code):
-                return text
+            with suppress(ChildDied):
+                failure = child.receive() if child.has_message() else None
+        finally:
+            child.end(seconds=1)  # one that is stuck in the driver does not die
+        if failure is not None and (failure or not code):
+            return failure
         ending = signal.strsignal(-code) if code < 0 else f"exit status {code}"
         return f"the process that tried it crashed ({ending})"
+
+
+@contextmanager
+def _ended_by_ctrl_c() -> Iterator[None]:
+    """A launch takes Ctrl-C as a request to save and stop, but nothing has trained yet."""
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+            stack.callback(signal.signal, signal.SIGINT, earlier or signal.SIG_DFL)
+        yield
 
 
 checks = Checks()
@@ -132,14 +130,10 @@ def _fill_randomly(routine: Routine) -> None:
                 buffer[...] = torch.arange(buffer.shape[1]) % stored[0].shape[2]
 
 
-def main(request: Path, verdict: Path) -> None:
+def send_failure(pipe: Connection, pickled_chunk: bytes) -> None:
     failure = ""
     try:
-        compare(pickle.loads(request.read_bytes()))
+        compare(pickle.loads(pickled_chunk))
     except Exception as error:  # an old driver, too little memory, or a user's module
         failure = first_line(error)[:200].rstrip(".") or type(error).__name__
-    verdict.write_text(failure, encoding="utf-8")
-
-
-if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    pipe.send(failure)

@@ -2,14 +2,15 @@
 
 import gc
 import pickle
-import sys
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import torch
+from child_work import run_code
 from interruptions import StopsAt, folders_for
 from kills import results
 from support import FUSED, chunk_of, plan, quick, where_used
@@ -148,21 +149,24 @@ def test_errors_are_measured_against_each_members_change(result, expected, agree
     assert gpu_check.agrees(result, expected, torch.full_like(result, 10), 0.02) == agrees
 
 
+def run_instead(code, monkeypatch):
+    monkeypatch.setattr(gpu_check, "send_failure", partial(run_code, code))
+
+
 def test_the_check_runs_in_another_process_and_is_remembered(monkeypatch):
     checks, chunk = gpu_check.Checks(), replace(chunk_of(members("a2c")), device=TWINS_ON_CPU)
     assert checks.failure(chunk) == ""
-    monkeypatch.setattr(gpu_check, "COMMAND", (sys.executable, "-c", "raise SystemExit(3)"))
+    run_instead("raise SystemExit(3)", monkeypatch)
     assert checks.failure(replace(chunk, width=1)) == ""
     assert "exit status 3" in checks.failure(replace(chunk, width=3))
 
 
-def test_an_error_on_the_device_is_the_checks_verdict(tmp_path, monkeypatch):
+def test_an_error_on_the_device_is_the_checks_verdict(monkeypatch):
     lack = torch.OutOfMemoryError("CUDA out of memory.\nSee the documentation")
     monkeypatch.setattr(cuda._Exchange, "on_device", Mock(side_effect=lack))
-    request, verdict = tmp_path / "request", tmp_path / "verdict"
-    request.write_bytes(pickle.dumps(replace(chunk_of(members("a2c")), device=TWINS_ON_CPU)))
-    gpu_check.main(request, verdict)
-    assert verdict.read_text() == "CUDA out of memory"
+    chunk, pipe = replace(chunk_of(members("a2c")), device=TWINS_ON_CPU), Mock()
+    gpu_check.send_failure(pipe, pickle.dumps(chunk))
+    pipe.send.assert_called_once_with("CUDA out of memory")
 
 
 @pytest.mark.parametrize(
@@ -170,7 +174,7 @@ def test_an_error_on_the_device_is_the_checks_verdict(tmp_path, monkeypatch):
     [("import os; os.kill(os.getpid(), 9)", 60, "crashed"), ("while True: pass", 0.1, "no answer")],
 )
 def test_a_crash_or_a_hang_fails_the_check(code, seconds, cause, monkeypatch):
-    monkeypatch.setattr(gpu_check, "COMMAND", (sys.executable, "-c", code))
+    run_instead(code, monkeypatch)
     monkeypatch.setattr(gpu_check, "TIMEOUT_SECONDS", seconds)
     assert cause in gpu_check.Checks().failure(chunk_of(members("a2c")))
 

@@ -36,7 +36,7 @@ def terminated_once_broken(*overrides):
     def work(pipe):
         rlrun.train(*overrides, "hydra.run.dir=run")
 
-    child, deadline = Child(work), time.monotonic() + 120
+    child, deadline = Child(work, takes_signals=True), time.monotonic() + 120
     try:
         while not (Path("run/summary.json").exists() and any(Path().glob("*.broken"))):
             assert time.monotonic() < deadline and child.process.is_alive()
@@ -59,7 +59,7 @@ def terminated_once_broken(*overrides):
     ],
 )
 def test_a_hung_env_is_cut_off_and_its_training_kept(more, monkeypatch):
-    monkeypatch.setattr("rlrun.envs.async_envs._CLOSE_SECONDS", 0.1)
+    monkeypatch.setattr("rlrun.system.children.CLOSE_SECONDS", 0.1)
     run = terminated_once_broken(*BREAKS, *more, "env.kwargs.at_step=203", "total_steps=500")
     assert Checkpoint.open(run / LATEST).header["steps"] == 404
     assert "its env hung" in Summary.read(run).inexact[0]
