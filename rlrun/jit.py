@@ -10,7 +10,9 @@ import numpy as np
 njit = numba.njit
 
 
-def bind(function: Any, *arrays: np.ndarray, integers: int = 0) -> Callable[..., Any]:
+def bind(
+    function: Any, *arrays: np.ndarray | tuple[Any, ...], integers: int = 0
+) -> Callable[..., Any]:
     """`function` with its first arguments fixed, and some integers to follow. It is compiled now,
     not while training is timed, and its calls skip numba's look at each argument's type."""
     if not numba.config.DISABLE_JIT:

@@ -1,6 +1,7 @@
 """Experience, as trainers receive it. Tensors are [member, sample] or [member, sample, feature]."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
@@ -11,6 +12,8 @@ class Batch:
     """Samples, some of which may be padding that keeps the shapes fixed."""
 
     valid: Tensor | None  # false on padding; None if there is never any
+    # A transition's further declared fields, by name. A minibatch gets its rollout's.
+    extras: Mapping[str, Tensor] = field(default_factory=dict, kw_only=True)
 
     def count(self, x: Tensor) -> Tensor:
         """The number of real samples, [member]."""

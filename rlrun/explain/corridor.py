@@ -69,10 +69,10 @@ def replay(folder: Path, settings: RunSettings, steps: int) -> Replay:
             episodes += [episode[1:] for episode in routine.take_episodes()]
             updates += _updates(routine, settings, made)
             if made in logged:
-                mean = routine.pool.take(0).get(DELTA_TAG)
+                mean = routine.metrics.take(0).get(DELTA_TAG)
                 deltas[made] = mean if isinstance(mean, float) else np.nan
             walk.note_round(routine.learner)
-            if routine.pool.faulty or routine.collector.envs.errors:  # it diverged
+            if routine.metrics.faulty or routine.collector.envs.errors:  # it diverged
                 break
     held = min(made, MAX_SHOWN_STEPS * settings.env.num_envs)
     return Replay(walk.trace(), held, _compare(curves, episodes, deltas, min(made, steps)))

@@ -6,7 +6,6 @@ from rlrun.envs.interface import EnvSpec
 from rlrun.models.network import Network
 from rlrun.settings import RunSettings
 from rlrun.training.assembly import build_routine, hot_entries
-from rlrun.training.asynchronous import AsyncRoutine
 from rlrun.training.memory import member_bytes
 
 # Rough costs, in seconds. Only their ratios matter, and those vary little between machines.
@@ -43,8 +42,7 @@ class Cost:
         if settings.max_episodes and spec.max_episode_steps:
             steps = min(steps, settings.max_episodes * spec.max_episode_steps)
         rounds = steps / (routine.steps * settings.env.num_envs)
-        if isinstance(routine, AsyncRoutine):
-            rounds /= min(routine.feed.workers, TYPICAL_CORES)
+        rounds /= min(routine.workers, TYPICAL_CORES)
         acts = rounds * calls["act"]
         optimizer_steps = rounds * calls["update"] * len(learner.trainer.optimizers())
         networks = [module for module in learner.modules() if isinstance(module, Network)]
@@ -55,8 +53,7 @@ class Cost:
             arithmetic_seconds=3 * products * samples * MULTIPLY_ADD,
             gpu_seconds=acts * GPU_ACT + optimizer_steps * GPU_OPTIMIZER_STEP,
             compile_seconds=COMPILE_START + COMPILE_GRAPH * len(hot_entries(routine)),
-            chunk_bytes=sum(array.nbytes for array in routine.storage)
-            + sum(buffer.nbytes for buffer in learner.buffers()),
-            member_bytes=member_bytes(settings, spec, learner.trainer.feed(), learner.actions.size),
-            has_processes=settings.env.backend == "async" or isinstance(routine, AsyncRoutine),
+            chunk_bytes=routine.buffer.nbytes + sum(buffer.nbytes for buffer in learner.buffers()),
+            member_bytes=member_bytes(settings, spec, learner.trainer.feed(), learner.fields),
+            has_processes=settings.env.backend == "async" or routine.shares_weights,
         )

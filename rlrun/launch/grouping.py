@@ -20,7 +20,7 @@ from rlrun.launch.host import Host
 from rlrun.records.checkpoint import Checkpoint
 from rlrun.settings import Job, RunSettings
 from rlrun.training import memory
-from rlrun.training.checkpoints import Place
+from rlrun.training.checkpoints import Placement
 from rlrun.training.chunk import Chunk, Device
 
 # The most members in a chunk, and the most memory for their weights and experience.
@@ -176,7 +176,7 @@ def _as_saved(planned: Chunk, checkpoint: Checkpoint | None) -> Chunk:
     device: Device = checkpoint.header.get("device") or "cpu"
     if planned.jobs[0].settings.device not in ("auto", device):
         return planned
-    place = Place(**checkpoint.header["place"])
+    place = Placement(**checkpoint.header["place"])
     planned = replace(planned, width=place.width, slots=(place.slot,), device=device)
     return replace(planned, engine=place.engine, threads=place.threads, gpu_failure="")
 

@@ -1,30 +1,24 @@
 """A3C's worker processes. The run's own process is one of the workers, and keeps the records."""
 
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from rlrun.algos.feeds import AsyncRollouts
-from rlrun.system.processes import (
-    CONTEXT,
-    exit_with_parent,
-    leave_signals_to_parent,
-    training_context,
-)
-from rlrun.training.collection import Episode
+from rlrun.experience.collector import Episode
+from rlrun.experience.streams import Purpose, spawn_seeds
+from rlrun.system.children import Child, ChildDied, close_all
+from rlrun.system.processes import training_context
 from rlrun.training.learner import Learner
-from rlrun.training.routines import RolloutRoutine
+from rlrun.training.routines import RolloutRoutine, StartWorker
 
 REPORT_STEPS = 256  # a worker runs at most two reports ahead of the step count
-CLOSE_SECONDS = 5.0
-
-StartWorker = Callable[[Sequence[Tensor]], "AsyncRoutine"]
 
 
 class Report(NamedTuple):
@@ -32,17 +26,19 @@ class Report(NamedTuple):
     episodes: list[Episode]
     sums: np.ndarray
     buckets: np.ndarray
-    fault: int
+    not_finite: int  # the `Quantity` that was not, or 0
     error: str | None
 
 
 class AsyncRoutine(RolloutRoutine):
+    shares_weights = True
+
     def __init__(self, learner: Learner, feed: AsyncRollouts) -> None:
         super().__init__(learner, feed.steps)
-        self.feed = feed
+        self.workers = feed.workers
         self.rounds_per_report = max(1, REPORT_STEPS // (feed.steps * learner.num_envs))
         self.rounds = 0
-        self.workers: list[tuple[Any, Connection]] = []
+        self.children: list[Child] = []
         self.reported: list[Episode] = []
 
     def shared_tensors(self) -> list[Tensor]:
@@ -63,43 +59,46 @@ class AsyncRoutine(RolloutRoutine):
         for optimizer in self.learner.trainer.optimizers():
             optimizer.fetch_master_copy()
 
-    def start_workers(self, starts: Sequence[StartWorker]) -> None:
-        for start in starts:
-            pipe, far_end = CONTEXT.Pipe()
-            arguments = (far_end, start, self.shared_tensors())
-            process = training_context().Process(target=_work, args=arguments)
-            process.start()
-            far_end.close()
-            self.workers.append((process, pipe))
-        for _, pipe in self.workers:  # so that none has a head start
-            self.receive(pipe)
+    def start_workers(self, start: StartWorker, seed: int) -> None:
+        """Each resume gives them new seeds."""
+        if not self.alive.any():
+            return
+        seed += int(self.member_steps[0, 0]) << 32
+        for own_seed in spawn_seeds(seed, Purpose.WORKERS, self.workers - 1):
+            arguments = (start, own_seed, self.shared_tensors())
+            self.children.append(Child(_work, *arguments, context=training_context()))
+        for child in self.children:  # so that none has a head start
+            self.receive(child)
 
     def advance(self) -> None:
         super().advance()
         self.rounds += 1
         if self.rounds % self.rounds_per_report == 0:
-            for _, pipe in self.workers:
-                while pipe.poll() and self.receive(pipe):
+            for child in self.children:
+                while self.receive(child, wait=False):
                     pass
 
-    def receive(self, pipe: Connection) -> bool:
-        """Count a worker's report as this process's own work. Returns whether it goes on."""
+    def receive(self, child: Child, wait: bool = True) -> bool:
+        """Count a worker's report as this process's own work. Returns whether there was one, from
+        a worker that goes on."""
         collector = self.collector
         try:
-            report: Report = pipe.recv()
-            if report.error is None:
-                pipe.send_bytes(b"+")
-        except (EOFError, OSError):
+            if not (wait or child.has_message()):
+                return False
+            report: Report = child.receive()
+        except ChildDied:
             collector.envs.errors[0] = RuntimeError("a worker process died")
             return False
+        if report.error is None:
+            child.send(True)
         self.reported += collector.take_episodes()
         self.member_steps += report.steps
-        collector.ticks += report.steps // self.learner.num_envs
+        collector.steps_per_env += report.steps // self.learner.num_envs
         step = int(self.member_steps[0, 0])
         self.reported += [(0, step, total, length) for _, _, total, length in report.episodes]
-        self.pool.merge(report.sums, report.buckets)
-        if report.fault:
-            collector.fault[0], collector.faulty = report.fault, True
+        self.metrics.merge(report.sums, report.buckets)
+        if report.not_finite:
+            collector.not_finite[0], collector.faulty = report.not_finite, True
         if report.error:
             collector.envs.errors[0] = RuntimeError(f"in a worker process: {report.error}")
         return report.error is None
@@ -111,7 +110,7 @@ class AsyncRoutine(RolloutRoutine):
     def work(self, rounds: int) -> Report:
         """In a worker process: train for a while, and say what happened."""
         collector, episodes = self.collector, []
-        collector.obs_tracker = collector.return_tracker = None
+        collector.obs_moments = collector.return_moments = None
         self.member_steps[...] = 0
         for _ in range(rounds):
             self.collect()
@@ -119,35 +118,26 @@ class AsyncRoutine(RolloutRoutine):
             episodes += collector.take_episodes()
         error = collector.envs.errors.get(0)
         text = traceback.format_exception_only(error)[0].strip() if error else None
-        steps, fault = int(self.member_steps[0, 0]), int(collector.fault[0])
+        steps, not_finite = int(self.member_steps[0, 0]), int(collector.not_finite[0])
         report = Report(
-            steps, episodes, self.pool.sums.copy(), self.pool.buckets.copy(), fault, text
+            steps, episodes, self.metrics.sums.copy(), self.metrics.buckets.copy(), not_finite, text
         )
-        self.pool.clear(0)
+        self.metrics.clear(0)
         return report
 
     def close(self) -> None:
-        for _, pipe in self.workers:
-            with suppress(OSError):
-                pipe.send_bytes(b"")
-        for process, pipe in self.workers:
-            process.join(CLOSE_SECONDS)
-            process.kill()
-            process.join()
-            pipe.close()
+        close_all(self.children)
         super().close()
 
 
-def _work(pipe: Connection, start: StartWorker, shared: Sequence[Tensor]) -> None:
-    leave_signals_to_parent()
-    exit_with_parent()
+def _work(pipe: Connection, start: StartWorker, seed: int, shared: Sequence[Tensor]) -> None:
     torch.set_num_threads(1)
-    routine = start(shared)
+    routine = cast(AsyncRoutine, start(seed, shared))
     with suppress(EOFError, OSError):
         report = routine.work(rounds=0)
         while True:
             pipe.send(report)
             report = routine.work(routine.rounds_per_report)
-            if not pipe.recv_bytes():
+            if pipe.recv() is None:
                 break
     routine.close()

@@ -3,10 +3,10 @@
 import torch
 from gymnasium import spaces
 
-from rlrun.algos.feeds import AsyncRollouts
 from rlrun.algos.trainer import Trainer
 from rlrun.envs.interface import EnvSpec
 from rlrun.errors import Refusal
+from rlrun.experience.normalization import has_measurements
 from rlrun.models.actions import Controls
 from rlrun.models.layers import Encoder
 from rlrun.registry import TRAINERS, trainer_class
@@ -14,7 +14,6 @@ from rlrun.settings import RunSettings
 from rlrun.training import memory
 from rlrun.training.assembly import has_users_code, routine_for
 from rlrun.training.learner import Learner
-from rlrun.training.normalization import has_measurements
 from rlrun.training.rules.probe import broken_by_network, check_rules, explaining
 from rlrun.training.rules.state import line_setting
 from rlrun.usercode.blame import BrokenRule, at_line, no_exit
@@ -35,16 +34,14 @@ def check(settings: RunSettings, spec: EnvSpec) -> dict[str, str]:
         feed = learner.trainer.feed()
         idle = idle_settings(settings, learner.trainer, spec)
     check_state(learner.trainer)
-    if settings.device == "cuda" and isinstance(feed, AsyncRollouts):
+    memory.refuse_excess(needed | memory.experience_bytes(settings, spec, feed, learner.fields))
+    with explaining(settings):
+        routine = routine_for(learner, spec)
+    if settings.device == "cuda" and routine.shares_weights:
         raise Refusal(
             f"{settings.algo.name}'s workers share their weights in the CPU's memory. "
             "Use device=cpu, or algo=a2c on a GPU."
         )
-    memory.refuse_excess(
-        needed | memory.experience_bytes(settings, spec, feed, learner.actions.size)
-    )
-    with explaining(settings):
-        routine_for(learner, spec)
     if has_users_code(settings):
         check_rules(settings, spec)
     return idle

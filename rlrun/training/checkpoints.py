@@ -27,7 +27,7 @@ WRAPPERS = "wrappers."
 
 
 @dataclass(frozen=True)
-class Place:
+class Placement:
     """Where in a chunk a member trained. All of it affects rounding, so a resumed run keeps it."""
 
     width: int
@@ -52,7 +52,7 @@ def save_latest(
     header = {
         "config": member.job.config,
         "steps": member.steps,
-        "place": asdict(Place(chunk.width, slot, chunk.engine, chunk.threads)),
+        "place": asdict(Placement(chunk.width, slot, chunk.engine, chunk.threads)),
         "device": chunk.device,  # absent means the CPU
         "circumstances": circumstances,
         "position": routine.position(),

@@ -119,11 +119,11 @@ def _trace(
 
 def _trials(settings: RunSettings, spec: EnvSpec, name: str) -> Iterator[Entry]:
     routine = single_routine(settings, spec)
-    synthetic.unsettle(routine)
+    synthetic.perturb(routine)
     entries = routine.entries()
     for trial in range(TRIALS):
-        synthetic.fill(routine, spec, 0, 2 * trial)
+        synthetic.fill(routine, 0, 2 * trial)
         for entry in entries.values():  # an optimizer's first step shows only the gradient's sign
             entry()
-        synthetic.fill(routine, spec, 0, 2 * trial + 1)
+        synthetic.fill(routine, 0, 2 * trial + 1)
         yield entries[name]

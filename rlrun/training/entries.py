@@ -1,49 +1,56 @@
 """The steps that an engine runs. Each reads and writes buffers of its own and takes no arguments,
 so a compiled graph is only ever given tensors of the shapes that it was built for."""
 
-from dataclasses import fields, replace
+import dataclasses
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from rlrun.algos.batch import Batch, Replayed, Rollout
-from rlrun.algos.feeds import Replay
 from rlrun.algos.trainer import Metrics
 from rlrun.engine.runner import Entry
+from rlrun.experience.buffer import TransitionBuffer
+from rlrun.experience.fields import Field, Quantity
+from rlrun.experience.sampling import ReplaySample, take
 from rlrun.training.learner import Learner
-from rlrun.training.storage import Storage
 from rlrun.usercode.blame import BrokenRule
 
-
-def flat_buffer(stored: np.ndarray) -> Tensor:
-    """A view of [member, env, slot, ...] as [member, sample, ...]."""
-    return nn.Buffer(torch.from_numpy(stored).flatten(1, 2))
-
-
-def take(rows: Tensor, *samples: Tensor) -> list[Tensor]:
-    """Each member's own rows, [member, k], of tensors that are [member, sample, ...]."""
-    members = torch.arange(len(rows), device=rows.device).unsqueeze(1)
-    return [each[members, rows] for each in samples]
+Tensors = dict[str, Tensor]  # by field
 
 
 class Act(Entry):
+    """Has a buffer for each field that the policy reads or produces. For one that it does both
+    with, such as a recurrent state, it writes to `next_NAME`."""
+
+    obs: Tensor
+    action: Tensor
+
     def __init__(self, learner: Learner) -> None:
         super().__init__()
         grid = (learner.members, learner.num_envs)
         self.learner = learner
-        self.obs = nn.Buffer(
-            torch.from_numpy(np.zeros((*grid, learner.obs_size), learner.obs_dtype))
-        )
+
+        def add(name: str, field: Field) -> Tensor:
+            self.register_buffer(name, tensor := torch.from_numpy(field.zeros(*grid)))
+            return tensor
+
+        self.inputs = {
+            field.name: add(field.name, field) for field in learner.fields if field.is_input
+        }
         self.noise = nn.Buffer(torch.ones(*grid, *learner.trainer.noise_shape))
-        self.action = nn.Buffer(torch.zeros(*grid, learner.actions.size))
+        self.outputs = {
+            field.name: add(f"next_{field.name}" if field.is_input else field.name, field)
+            for field in learner.fields
+            if field.producer == "policy"
+        }
         self.env_action = nn.Buffer(torch.zeros_like(self.action))
 
     def received(self) -> list[Tensor]:
-        return [self.obs, self.noise, *self.learner.received()]
+        return [*self.inputs.values(), self.noise, *self.learner.received()]
 
     def returned(self) -> list[Tensor]:
-        return [self.action, self.env_action]
+        return [*self.outputs.values(), self.env_action]
 
     @torch.no_grad()
     def forward(self) -> None:
@@ -53,8 +60,9 @@ class Act(Entry):
         self.env_action.copy_(learner.actions.to_env(action))
 
 
-class Reporting(Entry):
-    """A step that leaves its metrics side by side in `report`. The first call lays that out."""
+class Update(Entry):
+    """A step of learning. It writes its metrics side by side into `report`, which the first call
+    lays out."""
 
     report: Tensor
 
@@ -62,7 +70,8 @@ class Reporting(Entry):
         super().__init__()
         self.learner, self.padded = learner, padded
         self.valid = nn.Buffer(torch.ones(learner.members, samples, dtype=torch.bool))
-        self.widths: dict[str, int] = {}
+        self.widths: dict[str, int] = {}  # of each metric in the report
+        self.quantities = {field.name: field.quantity for field in learner.fields}
 
     def received(self) -> list[Tensor]:
         own = self.named_buffers(recurse=False)
@@ -71,7 +80,17 @@ class Reporting(Entry):
     def returned(self) -> list[Tensor]:
         return [self.report] if self.widths else []
 
-    def leave(self, metrics: Metrics) -> None:
+    def scaled(self, raw: Tensors) -> Tensors:
+        """From stored fields to what a trainer learns from."""
+        tensors = dict(raw)
+        for name, tensor in raw.items():
+            if self.quantities[name] is Quantity.OBSERVATION:
+                tensors[name] = self.learner.observe(tensor)
+            elif self.quantities[name] is Quantity.REWARD:
+                tensors[name] = self.learner.scale_reward(tensor)
+        return tensors
+
+    def write_report(self, metrics: Metrics) -> None:
         for tag, value in () if self.widths else metrics.items():
             if not isinstance(value, Tensor) or value.shape[:1] != (self.learner.members,):
                 raise BrokenRule(1, f"the metric {tag} has no member axis", tensor=value)
@@ -82,58 +101,60 @@ class Reporting(Entry):
         self.report.copy_(torch.cat(columns, 1))
 
 
-class RolloutUpdate(Reporting):
-    def __init__(self, learner: Learner, storage: Storage, padded: bool = False) -> None:
-        super().__init__(learner, storage.reward[0].size, padded)
-        self.steps = storage.reward.shape[2]
-        flat = map(flat_buffer, storage)
-        self.obs, self.action, self.reward, self.next_obs, self.terminated, self.truncated = flat
+def _arguments(kind: type[Batch] | Batch, tensors: Tensors) -> dict[str, Any]:
+    """For a batch of that class. A tensor that it has no attribute for goes among its extras."""
+    known = kind.__dataclass_fields__
+    if tensors.keys() <= known.keys():
+        return tensors
+    extras = {name: tensor for name, tensor in tensors.items() if name not in known}
+    return {name: tensor for name, tensor in tensors.items() if name in known} | {"extras": extras}
+
+
+class RolloutUpdate(Update):
+    def __init__(self, learner: Learner, buffer: TransitionBuffer, padded: bool = False) -> None:
+        super().__init__(learner, buffer.num_envs * buffer.capacity, padded)
+        self.steps = buffer.capacity
+        self.stored = {name: buffer.samples(name) for name in buffer.arrays}
+        for name, tensor in self.stored.items():
+            self.register_buffer(name, tensor)
 
     def rollout(self) -> Rollout:
-        learner = self.learner
-        return Rollout(
-            valid=self.valid if self.padded else None,
-            obs=learner.observe(self.obs),
-            action=self.action,
-            reward=learner.scale_reward(self.reward),
-            next_obs=learner.observe(self.next_obs),
-            terminated=self.terminated,
-            truncated=self.truncated,
-            steps=self.steps,
-        )
+        arguments = _arguments(Rollout, self.scaled(self.stored))
+        return Rollout(valid=self.valid if self.padded else None, steps=self.steps, **arguments)
 
     def forward(self) -> None:
-        self.leave(self.learner.trainer.update(self.rollout()))
+        self.write_report(self.learner.trainer.update(self.rollout()))
 
 
 class Prepare(RolloutUpdate):
-    """Keeps what the trainer's `prepare` returns, in buffers that the first call lays out."""
+    """Keeps the samples that the trainer's `prepare` returns, and the rollout's extras, in buffers
+    that the first call lays out."""
 
     samples: Batch | None = None
 
-    def __init__(self, learner: Learner, storage: Storage) -> None:
-        super().__init__(learner, storage)
+    def __init__(self, learner: Learner, buffer: TransitionBuffer) -> None:
+        super().__init__(learner, buffer)
+        self.prepared: Tensors = {}
         self.kept = nn.Module()
 
     @torch.no_grad()
     def forward(self) -> None:
-        samples, metrics = self.learner.trainer.prepare(self.rollout())  # type: ignore[operator]
-        tensors = sample_tensors(samples)
+        rollout = self.rollout()
+        samples, metrics = self.learner.trainer.prepare(rollout)  # type: ignore[operator]
+        own = {each.name: getattr(samples, each.name) for each in dataclasses.fields(samples)}
+        del own["valid"]
+        tensors = {**rollout.extras, **own.pop("extras", {}), **own}
         if self.samples is None:
-            kept = {name: torch.empty(t.shape, dtype=t.dtype) for name, t in tensors.items()}
-            self.samples = replace(samples, **kept)
-            for name, tensor in kept.items():
-                self.kept.register_buffer(f"sample_{name}", tensor)
+            for name, tensor in tensors.items():
+                self.prepared[name] = torch.empty(tensor.shape, dtype=tensor.dtype)
+                self.kept.register_buffer(f"sample_{name}", self.prepared[name])
+            self.samples = dataclasses.replace(samples, **_arguments(samples, self.prepared))
         for name, tensor in tensors.items():
-            getattr(self.samples, name).copy_(tensor)
-        self.leave(metrics)
+            self.prepared[name].copy_(tensor)
+        self.write_report(metrics)
 
 
-def sample_tensors(samples: Batch) -> dict[str, Tensor]:
-    return {f.name: getattr(samples, f.name) for f in fields(samples) if f.name != "valid"}
-
-
-class MinibatchUpdate(Reporting):
+class MinibatchUpdate(Update):
     def __init__(self, prepare: Prepare, batch_size: int, padded: bool) -> None:
         super().__init__(prepare.learner, batch_size, padded)
         self.prepare = prepare
@@ -142,59 +163,39 @@ class MinibatchUpdate(Reporting):
     def forward(self) -> None:
         samples = self.prepare.samples
         assert samples is not None
-        tensors = sample_tensors(samples)
-        chosen = dict(zip(tensors, take(self.rows, *tensors.values()), strict=True))
-        batch = replace(samples, valid=self.valid if self.padded else None, **chosen)
-        self.leave(self.learner.trainer.update(batch))
+        chosen = _arguments(samples, take(self.rows, self.prepare.prepared))
+        batch = dataclasses.replace(samples, valid=self.valid if self.padded else None, **chosen)
+        self.write_report(self.learner.trainer.update(batch))
 
 
-class ReplaySample(nn.Module):
-    """The raw transitions of one gradient step. The loop picks them, and copies out all but
-    their observations and actions, which an update reads straight from the replay buffer."""
-
-    def __init__(self, learner: Learner, storage: Storage, feed: Replay) -> None:
-        super().__init__()
-        grid = (learner.members, feed.batch_size)
-        self.stored = nn.Module()
-        for name in ("obs", "action", "next_obs"):
-            setattr(self.stored, name, flat_buffer(getattr(storage, name)))
-        self.rows = nn.Buffer(torch.zeros(grid, dtype=torch.int64))
-        self.last_rows = nn.Buffer(torch.zeros_like(self.rows))
-        self.rewards = nn.Buffer(torch.zeros(*grid, feed.n_steps))
-        self.span = nn.Buffer(torch.ones(grid))
-        self.terminated = nn.Buffer(torch.zeros(grid, dtype=torch.bool))
-        self.last_terminated = nn.Buffer(torch.zeros(grid, dtype=torch.bool))
-
-
-class ReplayUpdate(Reporting):
+class ReplayUpdate(Update):
     def __init__(
         self, learner: Learner, sample: ReplaySample, method: str, noise_shape: tuple[int, ...]
     ) -> None:
         super().__init__(learner, sample.span.shape[1], padded=False)
         self.sample, self.method = sample, method
         self.noise = nn.Buffer(torch.ones(learner.members, *noise_shape))
+        self.stored = dict(sample.stored.named_buffers())
+        self.stored_next = {n: t for n, t in self.stored.items() if n.startswith("next_")}
 
     def received(self) -> list[Tensor]:
         return [*super().received(), *self.sample.buffers(recurse=False)]
 
     def forward(self) -> None:
         learner, sample = self.learner, self.sample
-        stored = tuple(sample.stored.buffers())
-        obs, action, next_obs = take(sample.rows, *stored)
+        first = self.scaled(take(sample.rows, self.stored))
         rewards = learner.scale_reward(sample.rewards.flatten(1)).view_as(sample.rewards)
-        next_obs, one_step = learner.observe(next_obs), rewards.shape[-1] == 1
-        last_obs = next_obs if one_step else learner.observe(*take(sample.last_rows, stored[-1]))
+        one_step = rewards.shape[-1] == 1
+        last = first if one_step else self.scaled(take(sample.last_rows, self.stored_next))
+        arrivals = {name.replace("next_", "last_", 1): last[name] for name in self.stored_next}
         batch = Replayed(
             valid=None,
-            obs=learner.observe(obs),
-            action=action,
             reward=rewards[..., 0],
-            next_obs=next_obs,
             terminated=sample.terminated,
             rewards=rewards,
             span=sample.span,
-            last_obs=last_obs,
             last_terminated=sample.terminated if one_step else sample.last_terminated,
+            **_arguments(Replayed, first | arrivals),
         )
         if metrics := getattr(learner.trainer, self.method)(batch, self.noise):
-            self.leave(metrics)
+            self.write_report(metrics)

@@ -12,9 +12,9 @@ from rlrun.envs.interface import Envs, EnvSpec, Position
 from rlrun.envs.make import make_envs
 from rlrun.envs.single import makers
 from rlrun.envs.state.shared import undone
+from rlrun.experience.streams import Purpose, spawn_seeds
 from rlrun.settings import RunSettings
 from rlrun.training.learner import Learner
-from rlrun.training.streams import Purpose, spawn_seeds
 from rlrun.usercode.seeding import kept_globals
 
 # Episodes are dealt out to this many seeds. Playing those side by side shares the cost of a forward

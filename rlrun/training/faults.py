@@ -8,9 +8,9 @@ import numpy as np
 
 from rlrun.envs.contract import Breach
 from rlrun.errors import Refusal
+from rlrun.experience.fields import Quantity
 from rlrun.records.summary import Cause, Status
 from rlrun.training.routines import Routine
-from rlrun.training.storage import BAD_OBSERVATION
 
 WRITE_ERRORS = (
     errno.ENOSPC,
@@ -84,9 +84,9 @@ def find_fault(routine: Routine, slot: int, step: int) -> Fault | None:
     """Causes come before their effects: bad numbers from the env spoil the update that follows,
     and bad weights give actions that break the env."""
     collector = routine.collector
-    error, code = collector.envs.errors.pop(slot, None), collector.fault[slot]
+    error, code = collector.envs.errors.pop(slot, None), collector.not_finite[slot]
     if code:
-        quantity = "an observation" if code == BAD_OBSERVATION else "a reward"
+        quantity = "an observation" if code == Quantity.OBSERVATION else "a reward"
         return Fault(
             "env_not_finite",
             f"The env returned {quantity} that is not finite after step {step}. The likely cause "
@@ -96,6 +96,6 @@ def find_fault(routine: Routine, slot: int, step: int) -> Fault | None:
         return Fault("overflow", f"The actions are not finite at step {step}. {TOO_FAST}")
     if error:
         return raised("The env", error, step)
-    if tags := routine.pool.not_finite(slot):
+    if tags := routine.metrics.not_finite(slot):
         return Fault("overflow", f"{tags[0]} is not finite at step {step}. {TOO_FAST}")
     return None

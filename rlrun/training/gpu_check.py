@@ -12,20 +12,18 @@ from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing.connection import Connection
 
 import cloudpickle
-import numpy as np
 import torch
 from torch import Tensor
 
 from rlrun.errors import Refusal, first_line
 from rlrun.system.children import ChildDied, FreshChild
+from rlrun.training import synthetic
 from rlrun.training.assembly import build_routine
 from rlrun.training.chunk import Chunk
 from rlrun.training.gpu import gpu_runner
-from rlrun.training.routines import Routine
 
 TIMEOUT_SECONDS = 180
 ROUNDS = 3
-STORED_STEPS = 64  # of each env, which get random content
 # The mean error, as a share of the mean result. Adam turns the rounding of a gradient near zero
 # into a whole step, so single weights may be far apart on a sound device.
 TOLERANCE = {"fp32": 0.02, "bf16": 0.2}
@@ -85,7 +83,8 @@ def compare(chunk: Chunk) -> None:
     Both start each call from the same state, so that rounding does not add up."""
     routine = build_routine(chunk.members(), chunk.spec)
     routine.dry_run()
-    _fill_randomly(routine)
+    for slot in range(chunk.width):  # zeros would hide most faults
+        synthetic.fill(routine, slot, seed=slot)
     on_device = gpu_runner(chunk, routine, note=lambda text: None)
     learnt = routine.learner.learnt()
     tolerance = TOLERANCE[chunk.jobs[0].settings.precision]
@@ -116,18 +115,6 @@ def agrees(result: Tensor, expected: Tensor, origin: Tensor, tolerance: float) -
     finite = expected.isfinite() & origin.isfinite()
     allowed = tolerance * size(expected - origin) + ROUNDING * size(expected)
     return bool((size(result - expected) <= allowed).all())
-
-
-def _fill_randomly(routine: Routine) -> None:
-    """Zeros would hide most faults. No env is opened, as some allow only one instance."""
-    storage, rng = routine.storage, np.random.default_rng(0)
-    stored = [each[:, :, :STORED_STEPS] for each in (storage.obs, storage.next_obs, storage.reward)]
-    for array in (routine.act.obs.numpy(), *stored):
-        array[...] = rng.random(array.shape, np.float32) * (255 if array.dtype == np.uint8 else 1)
-    for entry in routine.updates.values():
-        for name, buffer in entry.named_buffers():
-            if name in ("rows", "sample.rows", "sample.last_rows"):
-                buffer[...] = torch.arange(buffer.shape[1]) % stored[0].shape[2]
 
 
 def send_failure(pipe: Connection, pickled_chunk: bytes) -> None:

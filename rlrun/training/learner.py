@@ -7,11 +7,12 @@ import torch
 from torch import Tensor, nn
 
 from rlrun.envs.interface import EnvSpec
+from rlrun.experience.fields import transition_fields
+from rlrun.experience.normalization import Moments, PixelScale, has_measurements
 from rlrun.models.members import per_member, setting
 from rlrun.models.parts import Parts
 from rlrun.registry import trainer_class
 from rlrun.settings import RunSettings
-from rlrun.training.normalization import Moments, PixelScale, has_measurements
 
 
 class Learner(nn.Module):
@@ -28,6 +29,7 @@ class Learner(nn.Module):
         self.generators = parts.generators
         self.members, self.num_envs = len(members), env.num_envs
         self.obs_size, self.obs_dtype = spec.obs_size, spec.obs_dtype
+        self.fields = transition_fields(spec, parts.actions)
         self.reward_scale = setting(per_member(member.env.reward_scale for member in members))
         self.pixel_scale = PixelScale(self.members) if spec.is_image else None
         normalize_obs = env.normalize_obs and has_measurements(spec)

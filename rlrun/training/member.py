@@ -16,7 +16,7 @@ from rlrun.records.summary import Figures, Status, Summary
 from rlrun.records.writer import RunWriter, library_versions
 from rlrun.settings import Job
 from rlrun.training.faults import Fault
-from rlrun.training.pooling import Pool
+from rlrun.training.metrics import MetricWindow
 
 FIRST_RETURNS = 100
 
@@ -97,7 +97,7 @@ class Member:
         return self.history.best_return
 
     def running_return(self) -> float | None:
-        """The mean of training returns that decides when a task is solved."""
+        """The mean of training returns that decides when the env is solved."""
         if not self.episodes:
             return None
         if self.settings.solved.smoothing is not None:
@@ -145,19 +145,19 @@ class Member:
         """The step by which the loop must look at this member again."""
         return min(self.next_log, self.next_eval, self.settings.total_steps)
 
-    def log_point(self, pool: Pool) -> None:
+    def log_point(self, metrics: MetricWindow) -> None:
         history = self.history
         self.next_log = next_multiple(self.steps, self.settings.log.every_steps)
         if self.steps == history.logged_steps:
             return
-        count, total = pool.total(self.slot, "grad_norm/actor")
+        count, total = metrics.total(self.slot, "grad_norm/actor")
         if math.isfinite(total):
             history.actor_steps += count
             history.actor_grad_norm_sum += total
         rate = (self.steps - history.logged_steps) / max(
             self.seconds - history.logged_seconds, 1e-9
         )
-        self.writer.point(self.steps, pool.take(self.slot) | {"perf/steps_per_second": rate})
+        self.writer.point(self.steps, metrics.take(self.slot) | {"perf/steps_per_second": rate})
         history.logged_steps, history.logged_seconds = self.steps, self.seconds
 
     def log_evaluation(self, returns: np.ndarray) -> bool:
@@ -173,13 +173,13 @@ class Member:
             self.history.best_return = mean
         return is_best
 
-    def add_figures(self, first_deltas: np.ndarray) -> None:
+    def add_figures(self, first_deltas: list[float]) -> None:
         history = self.history
         steps = history.actor_steps
         figures = Figures(
             returns=history.first_returns,
             last_five_mean=fmean(self.last_five) if self.last_five else None,
-            first_deltas=first_deltas[~np.isnan(first_deltas)].tolist(),
+            first_deltas=first_deltas,
             mean_actor_grad_norm=history.actor_grad_norm_sum / steps if steps else None,
         )
         self.summary = replace(self.summary, figures=figures)

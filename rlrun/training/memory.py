@@ -8,6 +8,7 @@ import psutil
 from rlrun.algos.feeds import AsyncRollouts, Episodes, Feed, Replay
 from rlrun.envs.interface import EnvSpec
 from rlrun.errors import Refusal
+from rlrun.experience.fields import Field, transition_bytes
 from rlrun.settings import RunSettings
 from rlrun.system import limits
 from rlrun.training.chunk import Chunk
@@ -38,10 +39,9 @@ def model_bytes(settings: RunSettings, spec: EnvSpec) -> dict[str, int]:
 
 
 def experience_bytes(
-    settings: RunSettings, spec: EnvSpec, feed: Feed, action_size: int
+    settings: RunSettings, spec: EnvSpec, feed: Feed, fields: Iterable[Field]
 ) -> dict[str, int]:
-    obs_bytes = spec.obs_size * spec.obs_dtype(0).itemsize
-    stored = 2 * obs_bytes + (action_size + 1) * FLOAT_BYTES + 2
+    stored = transition_bytes(fields)
     in_update = (
         2 * spec.obs_size + sum(settings.network.hidden) * COPIES_OF_ACTIVATIONS
     ) * FLOAT_BYTES
@@ -66,8 +66,8 @@ def experience_bytes(
     return parts
 
 
-def member_bytes(settings: RunSettings, spec: EnvSpec, feed: Feed, action_size: int) -> int:
-    parts = model_bytes(settings, spec) | experience_bytes(settings, spec, feed, action_size)
+def member_bytes(settings: RunSettings, spec: EnvSpec, feed: Feed, fields: Iterable[Field]) -> int:
+    parts = model_bytes(settings, spec) | experience_bytes(settings, spec, feed, fields)
     return sum(_occupied(parts).values())
 
 

@@ -1,32 +1,42 @@
 """Carries out each kind of feed: when to step the envs, and when to update on what."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import numpy as np
-import torch
+from torch import Tensor
 
 from rlrun.algos.feeds import Minibatches
 from rlrun.engine.runner import Entry, Runner
 from rlrun.envs.interface import Envs
-from rlrun.training.collection import Collector, Episode
-from rlrun.training.entries import Act, MinibatchUpdate, Prepare, Reporting, RolloutUpdate
+from rlrun.experience.buffer import TransitionBuffer
+from rlrun.experience.collector import BehaviorPolicy, Collector, Episode
+from rlrun.experience.normalization import Normalizers
+from rlrun.experience.sampling import MinibatchSampler
+from rlrun.experience.streams import Noise
+from rlrun.training.entries import Act, MinibatchUpdate, Prepare, RolloutUpdate, Update
+from rlrun.training.first_deltas import FirstDeltas
 from rlrun.training.learner import Learner
-from rlrun.training.pooling import Pool
-from rlrun.training.storage import Storage
-from rlrun.training.streams import Noise, Purpose, spawn_generators
+from rlrun.training.metrics import MetricWindow
 from rlrun.usercode.blame import no_exit
+
+# In a worker process: a started routine with that seed, on those shared tensors.
+StartWorker = Callable[[int, Sequence[Tensor]], "Routine"]
 
 
 class Routine:
     """Collects `steps` steps of every env, then learns. One `advance` is one such round."""
 
-    def __init__(self, learner: Learner, steps: int, slots: int) -> None:
+    workers = 1  # processes that train at once, this one included
+    shares_weights = False  # with other processes, which needs them in the CPU's memory
+
+    def __init__(self, learner: Learner, steps: int, capacity: int) -> None:
+        """`capacity` is how many steps of each env the buffer holds."""
         self.learner, self.steps = learner, steps
-        self.storage = Storage.allocate(learner, slots)
+        self.buffer = TransitionBuffer(learner.fields, learner.members, learner.num_envs, capacity)
         self.act = Act(learner)
-        self.updates: dict[str, Reporting] = {}
+        self.updates: dict[str, Update] = {}
         self.calls_per_round: dict[str, float] = {"act": steps}
 
     def entries(self) -> dict[str, Entry]:
@@ -46,14 +56,39 @@ class Routine:
         for buffer, value in before:
             buffer.detach().copy_(value)
 
+    def share(self, shared: Sequence[Tensor] | None) -> None:
+        """Before an engine takes the entries: adopt another process's tensors, or else make this
+        one's fit to be shared. Only a routine that `shares_weights` has any."""
+
     def start(self, runner: Runner, envs: Envs, seeds: Sequence[int]) -> None:
         self.runner, calls = runner, runner.calls
         self.alive = np.ones(self.learner.members, bool)
-        self.pool = Pool(self.updates.values(), self.alive)
-        self.run = {name: self.pool.after(e, calls[name]) for name, e in self.updates.items()}
-        self.collector = Collector(self.act, calls["act"], envs, self.storage, self.steps)
+        self.metrics = MetricWindow(self.updates.values(), self.alive)
+        self.run = {name: self.metrics.after(e, calls[name]) for name, e in self.updates.items()}
+        self.first_deltas = FirstDeltas(self.alive)
+        for name, entry in self.updates.items():
+            self.first_deltas.watch(self.run, name, entry)
+        self.collector = self._collector(envs)
         self.member_steps = self.learner.clock.steps.numpy()
         self.steps_before_rollout = self.learner.clock.steps_before_rollout.numpy()
+
+    def _collector(self, envs: Envs) -> Collector:
+        learner, act, active = self.learner, self.act, np.ones(envs.reward.shape, bool)
+        policy = BehaviorPolicy(
+            act=self.runner.calls["act"],
+            inputs={name: tensor.numpy() for name, tensor in act.inputs.items()},
+            noise=Noise(learner.trainer.noise_kind, act.noise, learner.generators, active),
+            outputs={name: tensor.numpy() for name, tensor in act.outputs.items()},
+            env_action=act.env_action.numpy(),
+        )
+        normalizers = Normalizers(learner.obs_moments, learner.return_moments, learner.pixel_scale)
+        gamma = learner.trainer.settings.gamma.numpy()
+        return Collector(
+            envs, policy, self.buffer, normalizers, learner.clock, gamma, active, self.steps
+        )
+
+    def start_workers(self, start: StartWorker, seed: int) -> None:
+        """Once any checkpoint is loaded: start the `workers` other than this process."""
 
     def retire(self, member: int) -> None:
         """Its envs, streams and counters stand still from now on."""
@@ -74,11 +109,11 @@ class Routine:
         collector = self.collector
         self.steps_before_rollout[...] = self.member_steps
         self.collect()
-        if collector.return_tracker:
-            collector.return_tracker.publish()
+        if collector.return_moments:
+            collector.return_moments.publish()
         self.learn()
-        if collector.obs_tracker:
-            collector.obs_tracker.publish()
+        if collector.obs_moments:
+            collector.obs_moments.publish()
 
     def collect(self) -> None:
         step = self.collector.step
@@ -90,18 +125,21 @@ class Routine:
 
     def state(self, member: int) -> dict[str, np.ndarray]:
         """Writable views of all that a member carries from one round to the next, but for its envs
-        and its noise."""
-        return self.learner.state(member) | self.collector.state(member) | self.pool.state(member)
+        and its noise. The keys are their names in a checkpoint."""
+        parts = (self.learner, self.collector, self.metrics, self.first_deltas)
+        return {name: view for part in parts for name, view in part.state(member).items()}
 
     def noises(self) -> dict[str, Noise]:
+        """By their names in a checkpoint."""
         return {"act": self.collector.noise}
 
     def position(self) -> dict[str, int]:
-        """The counters that members share. Those saved at one position can resume together."""
-        return {"ticks": self.collector.ticks}
+        """The counters that members share, by their names in a checkpoint's header. Members that
+        were saved at one position can resume together."""
+        return {"ticks": self.collector.steps_per_env}
 
     def seek(self, position: Mapping[str, int]) -> None:
-        self.collector.ticks = position["ticks"]
+        self.collector.steps_per_env = position["ticks"]
 
     def take_episodes(self) -> list[Episode]:
         return self.collector.take_episodes()
@@ -112,8 +150,8 @@ class Routine:
 
 class RolloutRoutine(Routine):
     def __init__(self, learner: Learner, steps: int, padded: bool = False) -> None:
-        super().__init__(learner, steps, slots=steps)
-        self.updates["update"] = RolloutUpdate(learner, self.storage, padded)
+        super().__init__(learner, steps, capacity=steps)
+        self.updates["update"] = RolloutUpdate(learner, self.buffer, padded)
         self.calls_per_round["update"] = 1
 
 
@@ -122,7 +160,7 @@ class EpisodeRoutine(RolloutRoutine):
 
     def __init__(self, learner: Learner, time_limit: int) -> None:
         super().__init__(learner, time_limit, padded=True)
-        self.valid = self.updates["update"].valid.numpy().reshape(self.storage.reward.shape)
+        self.valid = self.updates["update"].valid.numpy().reshape(self.buffer["reward"].shape)
 
     def position(self) -> dict[str, int]:
         return {"ticks": 0}  # every round starts afresh
@@ -131,7 +169,7 @@ class EpisodeRoutine(RolloutRoutine):
         collector, active = self.collector, self.collector.active
         active[...] = self.alive[:, np.newaxis]
         self.valid[...] = False
-        collector.slot = 0
+        self.buffer.cursor = 0
         # What a member leaves of a block is dropped, so its noise ignores how long it waited.
         collector.noise.new_block()
         for step in range(1, self.steps + 1):
@@ -147,36 +185,26 @@ class EpisodeRoutine(RolloutRoutine):
 
 class MinibatchRoutine(Routine):
     def __init__(self, learner: Learner, feed: Minibatches) -> None:
-        super().__init__(learner, feed.steps, slots=feed.steps)
-        members, self.samples = learner.members, feed.steps * learner.num_envs
-        batch_size = min(feed.batch_size, self.samples)
-        parts = math.ceil(self.samples / batch_size)
-        prepare = Prepare(learner, self.storage)
-        # The last minibatch of an epoch is filled up with padding, so that no sample is dropped.
-        update = MinibatchUpdate(prepare, batch_size, padded=self.samples % batch_size != 0)
+        super().__init__(learner, feed.steps, capacity=feed.steps)
+        self.epochs, self.samples = feed.epochs, feed.steps * learner.num_envs
+        self.batch_size = min(feed.batch_size, self.samples)
+        prepare = Prepare(learner, self.buffer)
+        update = MinibatchUpdate(prepare, self.batch_size, self.samples % self.batch_size != 0)
         self.updates |= {"prepare": prepare, "update": update}
-        self.calls_per_round |= {"prepare": 1, "update": feed.epochs * parts}
-
-        self.keys = torch.zeros(members, feed.epochs, self.samples)
-        self.order = np.zeros((members, feed.epochs, parts * batch_size), np.int64)
-        real = (np.arange(parts * batch_size) < self.samples).reshape(parts, batch_size)
-        rows = self.order.reshape(members, -1, batch_size)
-        self.minibatches = [(rows[:, i], real[i % parts]) for i in range(feed.epochs * parts)]
+        minibatches = feed.epochs * math.ceil(self.samples / self.batch_size)
+        self.calls_per_round |= {"prepare": 1, "update": minibatches}
         self.rows, self.valid = update.rows.numpy(), update.valid.numpy()
 
     def start(self, runner: Runner, envs: Envs, seeds: Sequence[int]) -> None:
         super().start(runner, envs, seeds)
-        generators = spawn_generators(seeds, Purpose.SAMPLING)
-        self.shuffle = Noise("uniform", self.keys, generators, self.collector.active)
+        active = self.collector.active
+        self.sampler = MinibatchSampler(self.samples, self.batch_size, self.epochs, seeds, active)
 
     def noises(self) -> dict[str, Noise]:
-        return super().noises() | {"shuffle": self.shuffle}
+        return super().noises() | {"shuffle": self.sampler.noise}
 
     def learn(self) -> None:
         self.run["prepare"]()
-        self.shuffle.draw()
-        self.order[..., : self.samples] = self.shuffle.out.argsort()
-        update = self.run["update"]
-        for rows, valid in self.minibatches:
+        for rows, valid in self.sampler:
             self.rows[...], self.valid[...] = rows, valid
-            update()
+            self.run["update"]()

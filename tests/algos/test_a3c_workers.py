@@ -62,8 +62,8 @@ def test_workers_change_the_shared_weights_and_statistics(tmp_path, optimizer):
     for file in tmp_path.glob("*.signed"):  # by the env's trial
         file.unlink()
     with started(job) as routine:
-        for _, pipe in routine.workers:
-            assert pipe.poll(PATIENCE_SECONDS)
+        for child in routine.children:
+            assert child.has_message(PATIENCE_SECONDS)
     pids, seeds = zip(*signatures(tmp_path), strict=True)
     assert len(set(pids)) == 2
     assert os.getpid() not in pids

@@ -75,7 +75,7 @@ def test_an_update_on_one_sample_is_finite(algo):
         advance_to(routine, 6)
     after = state(routine.learner)
     assert all(tensor.isfinite().all() for tensor in after.values())
-    assert not routine.pool.not_finite(0)
+    assert not routine.metrics.not_finite(0)
     for optimizer in ("trainer.actor_optimizer.weights", "trainer.critic_optimizer.weights"):
         assert optimizer not in after or not torch.equal(after[optimizer], before[optimizer])
 
@@ -90,9 +90,9 @@ def test_each_epoch_uses_every_sample_once(algo, batch_size, sizes):
     used = [real(batch, batch.obs)[:, 0].tolist() for batch, _ in calls]
     assert list(map(len, used)) == sizes * 2
     first, second = np.concatenate(used).reshape(2, -1).tolist()
-    assert sorted(first) == sorted(second) == sorted(routine.storage.obs[..., 0].flat)
+    assert sorted(first) == sorted(second) == sorted(routine.buffer["obs"][..., 0].flat)
     assert first != second
-    assert not routine.pool.not_finite(0)
+    assert not routine.metrics.not_finite(0)
 
 
 @pytest.mark.parametrize("algo", [algo for algo in TRAINERS if has(algo, "reduction")])
@@ -198,6 +198,6 @@ def test_pixels_are_stored_as_bytes_and_reach_the_network_between_zero_and_one(a
     with started(plan(*alone(algo, "ImageObs"))) as routine:
         calls = watch_transitions(routine.learner.trainer)
         advance_to(routine, 16)
-    assert routine.storage.obs.dtype == routine.storage.next_obs.dtype == np.uint8
+    assert routine.buffer["obs"].dtype == routine.buffer["next_obs"].dtype == np.uint8
     batch, _ = calls[0]
     assert Counter(real(batch, batch.obs)[0].tolist()) == {0: 96, 1: 96}

@@ -45,7 +45,7 @@ def after_rounds(plans, slot, spoil=None):
             routine.take_episodes()
     after = state(routine.learner, slot)
     assert not torch.equal(*(x["trainer.critic.network.weights"] for x in (before, after)))
-    return after | {"metrics": torch.from_numpy(routine.pool.sums[slot, :, :3])}
+    return after | {"metrics": torch.from_numpy(routine.metrics.sums[slot, :, :3])}
 
 
 @each_line
@@ -70,7 +70,9 @@ def results(seed):
     for algo in FUSED:
         with started(plan(*quick(algo), f"seed={seed}")) as routine:
             advance_to(routine, 40)
-        found[algo] = state(routine.learner) | {"actions": torch.from_numpy(routine.storage.action)}
+        found[algo] = state(routine.learner) | {
+            "actions": torch.from_numpy(routine.buffer["action"])
+        }
     return found
 
 

@@ -6,8 +6,8 @@ import torch
 from algo_support import advance_to, close, real, watch_transitions
 from support import plan, quick, started, where_used
 
+from rlrun.experience.normalization import Moments, MomentsAccumulator
 from rlrun.registry import TRAINERS
-from rlrun.training.normalization import Moments, Tracker
 
 
 def test_moments_are_those_of_each_members_active_envs():
@@ -15,7 +15,7 @@ def test_moments_are_those_of_each_members_active_envs():
     stream = rng.normal([1e6, 0], [1, 1e-2], (50, 2, 3, 2))  # [step, member, env, feature]
     counted = rng.random((50, 2, 3)) < 0.7
     moments, values, active = Moments(2, 2), stream[0].copy(), counted[0].copy()
-    tracker = Tracker(moments, values, active)
+    tracker = MomentsAccumulator(moments, values, active)
     for step in range(50):
         values[...], active[...] = stream[step], counted[step]
         tracker.add()

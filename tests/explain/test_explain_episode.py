@@ -20,8 +20,8 @@ from rlrun.algos.batch import Replayed, Rollout
 from rlrun.algos.feeds import Minibatches, Replay
 from rlrun.cli.main import dispatch
 from rlrun.errors import Refusal
+from rlrun.experience.streams import Purpose, spawn_seeds
 from rlrun.explain import album, episode
-from rlrun.training.streams import Purpose, spawn_seeds
 
 TESTS = Path(__file__).parents[1]
 OLD_RUNS, PATH = TESTS / "training/format_1", f"{TESTS}:{TESTS}/explain"

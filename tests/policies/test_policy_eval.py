@@ -15,8 +15,8 @@ from policy_support import contents, saved
 
 from rlrun import Refusal, load_policy, read_curves
 from rlrun.cli.main import dispatch
+from rlrun.experience.streams import Purpose, spawn_seeds
 from rlrun.policies.scoring import RUN_SEEDS
-from rlrun.training.streams import Purpose, spawn_seeds
 
 
 @pytest.fixture(scope="module")

@@ -60,5 +60,5 @@ def test_a3cs_spawned_workers_step_the_shared_weights(gpu_thread):
     with started(plan(*quick("a3c"))) as routine:
         weights = routine.learner.trainer.critic_optimizer.weights
         own = routine.learner.trainer.critic.network.weights.detach().clone()
-        routine.receive(routine.workers[0][1])
+        routine.receive(routine.children[0])
         assert not weights.equal(own)

@@ -43,7 +43,7 @@ class Probe(nn.Module):
         self.members, self.spec = members, spec
         self.learner = Learner(members, spec)
         if isinstance(feed := self.learner.trainer.feed(), Replay):
-            feed = replace(feed, buffer_size=min(feed.buffer_size, synthetic.REPLAY_SLOTS))
+            feed = replace(feed, buffer_size=min(feed.buffer_size, synthetic.REPLAY_STEPS))
         self.routine = routine_for(self.learner, spec, feed)
         entries = {**self.routine.entries(), "best_action": BestAction(self.routine.act)}
         self.entries = nn.ModuleDict({f"{name}()": entry for name, entry in entries.items()})
@@ -51,7 +51,7 @@ class Probe(nn.Module):
 
     def fill(self, draw: int) -> None:
         for slot, member in enumerate(self.members):
-            synthetic.fill(self.routine, self.spec, slot, 8 * member.seed + draw)
+            synthetic.fill(self.routine, slot, 8 * member.seed + draw)
 
     def run(self, draw: int = 0) -> None:
         self.fill(draw)
@@ -197,7 +197,7 @@ def _refuse_change(earlier: Tape, later: Tape) -> None:
 
 
 def _dependence(pair: Probe, other: Probe, member: int, wide: dict[str, Tape]) -> BrokenRule:
-    """Why the member fared differently in two chunks: the one was rehearsed, and had another
+    """Why the member fared differently in two chunks: the one had a dry run, and had another
     neighbour."""
     runs = [Probe(each.members, each.spec).after_dry_run() for each in (pair, other)]
     tapes, _ = (run.tapes(keep_values=True) for run in runs)

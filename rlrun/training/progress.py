@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Protocol
 
 
-class Observer(Protocol):
+class ProgressReporter(Protocol):
     def progress(self, folder: Path, steps: int, mean_return: float | None) -> None:
         """Called for each job when training starts, and then about ten times a second."""
 

@@ -1,4 +1,4 @@
-"""Pools every sample of every metric between two logged points."""
+"""Accumulates every sample of every metric between two logged points."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -7,11 +7,10 @@ import numpy as np
 
 from rlrun.jit import bind, njit
 from rlrun.records.events import Histogram
-from rlrun.training.entries import Reporting
+from rlrun.training.entries import Update
 
 COUNT, SUM, SQUARES, ABSOLUTES, LOWEST, HIGHEST = range(6)
 EMPTY = (0.0, 0.0, 0.0, 0.0, math.inf, -math.inf)
-FIRST_DELTAS = 5
 
 # TD errors are counted in buckets that are each a quarter of an octave wide, on both sides of zero.
 PER_OCTAVE, LOWEST_OCTAVE, SIDE = 4, -14, 160
@@ -19,38 +18,39 @@ _EDGES = 2.0 ** (LOWEST_OCTAVE + np.arange(1, SIDE + 1) / PER_OCTAVE)
 UPPER_EDGES = np.concatenate([-_EDGES[-2::-1], [0.0], _EDGES])
 
 
-class Pool:
-    def __init__(self, entries: Iterable[Reporting], alive: np.ndarray) -> None:
+class MetricWindow:
+    """Sums over the updates since the last logged point, for each member and tag."""
+
+    def __init__(self, entries: Iterable[Update], alive: np.ndarray) -> None:
         members = len(alive)
         self.alive = alive
         self.tags = list(dict.fromkeys(["td_delta", *(tag for e in entries for tag in e.widths)]))
         self.sums = np.tile(EMPTY, (members, len(self.tags), 1))
         self.buckets = np.zeros((members, 2 * SIDE), np.int64)
-        self.first_deltas = np.full((members, FIRST_DELTAS), np.nan)
         self.faulty = False  # some living member reported a number that is not finite
 
-    def after(self, entry: Reporting, run: Callable[[], object]) -> Callable[[], object]:
-        """`run`, followed by pooling what it left in the entry's report."""
+    def after(self, entry: Update, run: Callable[[], object]) -> Callable[[], object]:
+        """`run`, followed by adding what it wrote to the entry's report."""
         if not entry.widths:
             return run
         columns = np.array([(self.tags.index(tag), width) for tag, width in entry.widths.items()])
         arrays = (entry.report.numpy(), entry.valid.numpy(), columns, self.alive)
-        pool = bind(_pool, *arrays, self.sums, self.buckets, self.first_deltas)
+        add = bind(_add, *arrays, self.sums, self.buckets)
 
-        def run_and_pool() -> None:
+        def run_and_add() -> None:
             run()
-            if pool():
+            if add():
                 self.faulty = True
 
-        return run_and_pool
+        return run_and_add
 
     def state(self, member: int) -> dict[str, np.ndarray]:
+        """Writable views, by their names in a checkpoint."""
         sums = {f"pool.{tag}": self.sums[member, index] for index, tag in enumerate(self.tags)}
-        deltas = {"buckets": self.buckets[member], "first": self.first_deltas[member]}
-        return sums | {f"pool.td_delta.{name}": view for name, view in deltas.items()}
+        return sums | {"pool.td_delta.buckets": self.buckets[member]}
 
     def merge(self, sums: np.ndarray, buckets: np.ndarray) -> None:
-        """Take in what another process has pooled."""
+        """Take in what another process has accumulated."""
         self.sums[..., :LOWEST] += sums[..., :LOWEST]
         self.sums[..., LOWEST] = np.minimum(self.sums[..., LOWEST], sums[..., LOWEST])
         self.sums[..., HIGHEST] = np.maximum(self.sums[..., HIGHEST], sums[..., HIGHEST])
@@ -65,7 +65,7 @@ class Pool:
         return [tag for tag, x in zip(self.tags, squares, strict=True) if not math.isfinite(x)]
 
     def total(self, member: int, tag: str) -> tuple[float, float]:
-        """The count and the sum of what has been pooled for a tag."""
+        """The count and the sum of a tag's samples."""
         if tag not in self.tags:
             return 0.0, 0.0
         count, total = self.sums[member, self.tags.index(tag), :2].tolist()
@@ -74,9 +74,9 @@ class Pool:
     def take(self, member: int) -> dict[str, float | Histogram]:
         """The point to log, by tag. Starts a new window."""
         rows = zip(self.tags, self.sums[member].tolist(), strict=True)
-        pooled = {tag: sums for tag, sums in rows if sums[COUNT] and math.isfinite(sums[SQUARES])}
+        by_tag = {tag: sums for tag, sums in rows if sums[COUNT] and math.isfinite(sums[SQUARES])}
         point: dict[str, float | Histogram] = {}
-        if delta := pooled.pop("td_delta", None):
+        if delta := by_tag.pop("td_delta", None):
             used = np.flatnonzero(self.buckets[member])
             window = slice(used[0], used[-1] + 1)
             point["td_delta/mean"] = delta[SUM] / delta[COUNT]
@@ -91,11 +91,11 @@ class Pool:
                 upper_edges=UPPER_EDGES[window].tolist(),
                 counts=self.buckets[member, window].tolist(),
             )
-        target, error = pooled.pop("critic/target", None), pooled.pop("critic/error", None)
+        target, error = by_tag.pop("critic/target", None), by_tag.pop("critic/error", None)
         if target and error and _variance(target) > 1e-12 * target[SQUARES] / target[COUNT]:
             point["critic/explained_variance"] = 1 - _variance(error) / _variance(target)
         self.clear(member)
-        return point | {tag: sums[SUM] / sums[COUNT] for tag, sums in pooled.items()}
+        return point | {tag: sums[SUM] / sums[COUNT] for tag, sums in by_tag.items()}
 
 
 def _variance(sums: list[float]) -> float:
@@ -103,14 +103,13 @@ def _variance(sums: list[float]) -> float:
 
 
 @njit(cache=True)
-def _pool(
+def _add(
     report: np.ndarray,
     valid: np.ndarray,
     columns: np.ndarray,
     alive: np.ndarray,
     sums: np.ndarray,
     buckets: np.ndarray,
-    first_deltas: np.ndarray,
 ) -> bool:
     """Add one report to the sums. Returns whether it held a number that is not finite."""
     found = False
@@ -135,11 +134,6 @@ def _pool(
                     size = int((math.log2(abs(x) + 1e-30) - LOWEST_OCTAVE) * PER_OCTAVE)
                     size = 0 if size < 0 else SIDE - 1 if size >= SIDE else size
                     buckets[m, SIDE + size if x >= 0 else SIDE - 1 - size] += 1
-                    if math.isnan(first_deltas[m, FIRST_DELTAS - 1]):
-                        free = 0
-                        while not math.isnan(first_deltas[m, free]):
-                            free += 1
-                        first_deltas[m, free] = x
             sums[m, tag, COUNT] += count
             sums[m, tag, SUM] += total
             sums[m, tag, SQUARES] += squares

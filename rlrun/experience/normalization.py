@@ -1,5 +1,7 @@
 """Running statistics of observations and returns, and the scaling that they give."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from gymnasium.spaces import Discrete, MultiBinary, MultiDiscrete
@@ -58,7 +60,15 @@ class Moments(nn.Module):
         return (x * self.scale).clamp(-CLIP, CLIP)
 
 
-class Tracker:
+class Normalizers(NamedTuple):
+    """Those that a run uses."""
+
+    obs: Moments | None
+    returns: Moments | None
+    pixels: PixelScale | None
+
+
+class MomentsAccumulator:
     """Feeds `Moments` from an array, [member, env, size], that the collector keeps refilling."""
 
     def __init__(self, moments: Moments, values: np.ndarray, active: np.ndarray) -> None:

@@ -1,24 +1,20 @@
 """Saves a chunk's latest checkpoints within their share of the time, and restores them."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from time import perf_counter
 
-from rlrun.envs.interface import Position
 from rlrun.envs.positions import without_episodes
 from rlrun.records.checkpoint import Checkpoint
 from rlrun.training import checkpoints
-from rlrun.training.asynchronous import AsyncRoutine
 from rlrun.training.checkpoints import EnvState
 from rlrun.training.chunk import Chunk
 from rlrun.training.circumstances import circumstances, differences
 from rlrun.training.member import Member
-from rlrun.training.routines import Routine
+from rlrun.training.roster import Roster
 
 
-class Saver:
-    def __init__(self, chunk: Chunk, routine: Routine) -> None:
-        self.chunk, self.routine = chunk, routine
+class Checkpointer:
+    def __init__(self, chunk: Chunk, roster: Roster) -> None:
+        self.chunk, self.roster, self.routine = chunk, roster, roster.routine
         self.settings = chunk.jobs[0].settings.checkpoint
         self.circumstances = circumstances(chunk)
         self.env_states: dict[int, tuple[int, EnvState]] = {}  # by slot, with the step
@@ -31,9 +27,6 @@ class Saver:
             state = EnvState.of(self.routine.collector.envs, member.slot)
             self.env_states[member.slot] = member.steps, state
         return self.env_states[member.slot][1]
-
-    def preparation(self, member: Member) -> Position:
-        return self.env_state(member).preparation
 
     def abandon_episodes(self, member: Member) -> None:
         position, preparation = self.env_state(member)
@@ -49,10 +42,12 @@ class Saver:
     def can_afford(self) -> bool:
         return perf_counter() >= self.next_affordable
 
-    @contextmanager
-    def timed(self, everyone: bool) -> Iterator[None]:
-        started = perf_counter()
-        yield
+    def save_all(self, members: list[Member]) -> None:
+        """Those that have trained and not diverged. Saving everyone restarts the period."""
+        started, everyone = perf_counter(), members == self.roster.running
+        for member in self.roster.drop_diverged([member for member in members if member.steps]):
+            with self.roster.isolating(member):
+                self.save(member)
         if everyone:
             took = perf_counter() - started
             self.next_affordable = started + took / self.settings.max_time_share
@@ -62,6 +57,6 @@ class Saver:
         """Returns the reasons why the job may not go on as it would have if left alone."""
         doubts = checkpoints.restore(self.routine, slot, saved)
         reasons = differences(saved.header["circumstances"], self.circumstances)
-        if isinstance(self.routine, AsyncRoutine) and self.routine.feed.workers > 1:
+        if self.routine.workers > 1:
             reasons.append("its workers start new episodes")
         return reasons + [f"in {self.chunk.spec.id}, {doubt}" for doubt in doubts]
