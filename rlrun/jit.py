@@ -8,6 +8,9 @@ import numba
 import numpy as np
 
 njit = numba.njit
+# For a loop that allocates no array and returns none. Numba then keeps no reference counts, which
+# would take longer than the loop itself.
+in_place = partial(numba.njit, cache=True, _nrt=False)
 
 
 def bind(

@@ -8,7 +8,7 @@ from numba import literal_unroll
 from torch import Tensor
 
 from rlrun.experience.fields import Field
-from rlrun.jit import bind, njit
+from rlrun.jit import bind, in_place
 
 Arrays = Mapping[str, np.ndarray]  # by field
 
@@ -63,7 +63,7 @@ def _flat(array: np.ndarray, leading: int) -> np.ndarray:
     return array.reshape(*array.shape[:leading], -1)
 
 
-@njit(cache=True)
+@in_place()
 def _store(
     stores: tuple[tuple[np.ndarray, np.ndarray, int], ...],
     moves: tuple[tuple[np.ndarray, np.ndarray], ...],

@@ -9,7 +9,7 @@ from rlrun.envs.interface import Envs, Position
 from rlrun.experience.buffer import Arrays, TransitionBuffer
 from rlrun.experience.normalization import MomentsAccumulator, Normalizers
 from rlrun.experience.streams import Noise
-from rlrun.jit import bind, njit
+from rlrun.jit import bind, in_place
 from rlrun.models.members import Clock
 
 Episode = tuple[int, int, float, int]  # member, step, return, length
@@ -126,7 +126,7 @@ class Collector:
         ]
 
 
-@njit(cache=True)
+@in_place()
 def _count(
     active: np.ndarray,
     reward: np.ndarray,

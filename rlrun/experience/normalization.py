@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from rlrun.envs.interface import EnvSpec
 from rlrun.envs.spaces import BRIGHT
-from rlrun.jit import bind, njit
+from rlrun.jit import bind, in_place
 
 CLIP = 10.0
 
@@ -77,7 +77,7 @@ class MomentsAccumulator:
         self.publish = bind(_publish, *running, moments.center.numpy(), moments.scale.numpy())
 
 
-@njit(cache=True, error_model="numpy")
+@in_place(error_model="numpy")
 def _add(
     values: np.ndarray,
     active: np.ndarray,
@@ -97,7 +97,7 @@ def _add(
                     square_sum[member, i] += before * (x - mean[member, i])
 
 
-@njit(cache=True, error_model="numpy")
+@in_place(error_model="numpy")
 def _publish(
     count: np.ndarray,
     mean: np.ndarray,

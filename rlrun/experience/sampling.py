@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from rlrun.experience.buffer import TransitionBuffer
 from rlrun.experience.fields import episode_ends
 from rlrun.experience.streams import Noise, Purpose, spawn_generators
-from rlrun.jit import bind, njit
+from rlrun.jit import bind, in_place
 
 # The fields that `ReplaySampler` itself reads, to follow an episode for n steps.
 N_STEP_FIELDS = ("reward", "terminated", "truncated")
@@ -99,7 +99,7 @@ class ReplaySampler:
         self._pick(filled, self.buffer.cursor)
 
 
-@njit(cache=True)
+@in_place()
 def _pick(
     draws: np.ndarray,
     stored_reward: np.ndarray,

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from rlrun.jit import bind, njit
+from rlrun.jit import bind, in_place
 from rlrun.records.events import Histogram
 from rlrun.training.entries import Update
 
@@ -102,7 +102,7 @@ def _variance(sums: list[float]) -> float:
     return max(0.0, sums[SQUARES] / sums[COUNT] - (sums[SUM] / sums[COUNT]) ** 2)
 
 
-@njit(cache=True)
+@in_place()
 def _add(
     report: np.ndarray,
     valid: np.ndarray,
