@@ -119,7 +119,8 @@ def spoil(monkeypatch, change):
         before = [twin.clone() for twin in twins]
         on_device(exchange)
         for twin, old in zip(twins, before, strict=True):
-            twin.copy_(change(old, twin))
+            is_whole = twin == twin.round()  # such as a discrete action, which no rounding moves
+            twin.copy_(twin.where(is_whole, change(old, twin)))
 
     monkeypatch.setattr(cuda._Exchange, "on_device", spoilt)
 
