@@ -29,10 +29,10 @@ class Checkpointer:
         return self.env_states[member.slot][1]
 
     def abandon_episodes(self, member: Member) -> None:
-        position, preparation = self.env_state(member)
+        position, wrapper_state = self.env_state(member)
         self.env_states[member.slot] = (
             member.steps,
-            EnvState(without_episodes(position), preparation),
+            EnvState(without_episodes(position), wrapper_state),
         )
 
     def save(self, member: Member) -> None:

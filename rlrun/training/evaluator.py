@@ -36,7 +36,7 @@ class Evaluator:
         if not (members and members[0].settings.eval.episodes):
             return 0.0
         started = perf_counter()
-        preparations = {m.slot: checkpointer.env_state(m).preparation for m in members}
+        wrapper_states = {m.slot: checkpointer.env_state(m).wrapper_state for m in members}
         # Users' envs train in chunks of one.
         is_last = members[0].is_finished() or members[0].steps >= self.chunk.pause_at
         closes_envs = not spec.is_stock and (is_last or spec.sharing == "world")
@@ -44,32 +44,32 @@ class Evaluator:
         checkpointer.save_all([m for m in members if is_risky or m.is_finished()])
         if closes_envs:
             self.routine.collector.envs.close()
-        playing = {m.slot: preparations[m.slot] for m in members if m in roster.running}
+        playing = {m.slot: wrapper_states[m.slot] for m in members if m in roster.running}
         for slot, outcome in self._play(playing).items():
-            self._record(roster.by_slot[slot], outcome, preparations[slot])
+            self._record(roster.by_slot[slot], outcome, wrapper_states[slot])
         may_be_disturbed = spec.sharing == "unknown" and self.routine.learner.num_envs == 1
         goes_on = roster.running and not is_last
         if not spec.is_stock and goes_on and (closes_envs or may_be_disturbed):
             self._restore_envs(members[0])
         return perf_counter() - started
 
-    def _play(self, preparations: dict[int, Position]) -> Mapping[int, Outcome]:
+    def _play(self, wrapper_states: dict[int, Position]) -> Mapping[int, Outcome]:
         chunk, learner = self.chunk, self.routine.learner
         with self.polling() as poll:
             try:
-                return evaluate(learner, chunk.members(), chunk.spec, preparations, poll)
+                return evaluate(learner, chunk.members(), chunk.spec, wrapper_states, poll)
             except Stopped:
                 raise
             except (Exception, SystemExit) as error:  # such as a user's best_action
-                return dict.fromkeys(preparations, error)
+                return dict.fromkeys(wrapper_states, error)
 
-    def _record(self, member: Member, outcome: Outcome, preparation: Position) -> None:
+    def _record(self, member: Member, outcome: Outcome, wrapper_state: Position) -> None:
         if fault := evaluation_fault(outcome, member.steps):
             self.checkpointer.save_all([member])
             self.roster.fail(member, fault)
         elif member.log_evaluation(cast(np.ndarray, outcome)):
             with self.roster.isolating(member):
-                checkpoints.save_best(member, self.routine.learner, preparation)
+                checkpoints.save_best(member, self.routine.learner, wrapper_state)
 
     def _restore_envs(self, member: Member) -> None:
         """Bring the training envs back to where they were before the evaluation."""

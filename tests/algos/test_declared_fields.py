@@ -8,10 +8,10 @@ import pytest
 import torch
 from algo_support import advance_to, real, watch
 from interruptions import train_until
+from rlrun.envs.kernel_envs import KernelEnvs
 from support import plan, quick, started
 
 from rlrun.envs.interface import Envs
-from rlrun.envs.kernel_envs import KernelEnvs
 from rlrun.experience.fields import Field, transition_fields
 from rlrun.records.checkpoint import LATEST, Checkpoint
 from rlrun.training import learner, memory, synthetic
