@@ -49,12 +49,13 @@ class TransitionBuffer:
         active, and `not_finite` holds its `Quantity`.
         """
         sources = {**produced, **inputs}
-        stores = tuple(
+        copies = [
             (_flat(sources[field.name], 2), _flat(self[field.name], 3), int(field.quantity))
             for field in self.fields
-        )
-        moves = tuple((_flat(produced[name], 2), _flat(inputs[name], 2)) for name in inputs)
-        return bind(_store, stores, moves, active, not_finite, integers=1)
+        ]
+        for name, current in inputs.items():  # each is like a ring of one step
+            copies.append((_flat(produced[name], 2), _flat(np.expand_dims(current, 2), 3), 0))
+        return bind(_store, tuple(copies), active, not_finite, integers=1)
 
 
 def _flat(array: np.ndarray, leading: int) -> np.ndarray:
@@ -65,34 +66,28 @@ def _flat(array: np.ndarray, leading: int) -> np.ndarray:
 
 @in_place()
 def _store(
-    stores: tuple[tuple[np.ndarray, np.ndarray, int], ...],
-    moves: tuple[tuple[np.ndarray, np.ndarray], ...],
+    copies: tuple[tuple[np.ndarray, np.ndarray, int], ...],
     active: np.ndarray,
     not_finite: np.ndarray,
-    step: int,
+    cursor: int,
 ) -> bool:
-    """`literal_unroll` compiles a loop's body once for each dtype among the fields."""
+    """Each copy is a source, its ring and its `Quantity`. `literal_unroll` lets their dtypes
+    differ."""
     members, num_envs = active.shape
     found = False
-    for store in literal_unroll(stores):
-        source, stored, quantity = store
+    for copy in literal_unroll(copies):
+        source, ring, quantity = copy
+        step = min(cursor, ring.shape[2] - 1)
         for m in range(members):
             finite = True
             for e in range(num_envs):
                 if active[m, e]:
                     for i in range(source.shape[2]):
-                        stored[m, e, step, i] = source[m, e, i]
-                        finite &= np.isfinite(stored[m, e, step, i])
+                        ring[m, e, step, i] = source[m, e, i]
+                        finite &= np.isfinite(ring[m, e, step, i])
             if quantity and not finite:
                 not_finite[m] = max(not_finite[m], quantity)
                 found = True
-    for move in literal_unroll(moves):
-        produced, current = move
-        for m in range(members):
-            for e in range(num_envs):
-                if active[m, e]:
-                    for i in range(produced.shape[2]):
-                        current[m, e, i] = produced[m, e, i]
     for m in range(members if found else 0):
         for e in range(num_envs if not_finite[m] else 0):
             active[m, e] = False

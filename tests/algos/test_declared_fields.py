@@ -8,10 +8,10 @@ import pytest
 import torch
 from algo_support import advance_to, real, watch
 from interruptions import train_until
-from rlrun.envs.kernel_envs import KernelEnvs
 from support import plan, quick, started
 
 from rlrun.envs.interface import Envs
+from rlrun.envs.numba_envs import NumbaEnvs
 from rlrun.experience.fields import Field, transition_fields
 from rlrun.records.checkpoint import LATEST, Checkpoint
 from rlrun.training import learner, memory, synthetic
@@ -52,7 +52,7 @@ def added_fields(monkeypatch):
 
     extend(Envs, "__init__", allocate_masks)
     for name in ("reset", "step", "restore"):
-        extend(KernelEnvs, name, produce_masks)
+        extend(NumbaEnvs, name, produce_masks)
     extend(Act, "forward", lambda act: act.next_state.copy_(act.state + 1))  # counts the steps
 
 
