@@ -1,5 +1,7 @@
 """Running statistics of observations and returns, and the scaling that they give."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from gymnasium.spaces import Discrete, MultiBinary, MultiDiscrete
@@ -7,7 +9,7 @@ from torch import Tensor, nn
 
 from rlrun.envs.interface import EnvSpec
 from rlrun.envs.spaces import BRIGHT
-from rlrun.jit import bind, njit
+from rlrun.jit import bind, in_place
 
 CLIP = 10.0
 
@@ -58,7 +60,15 @@ class Moments(nn.Module):
         return (x * self.scale).clamp(-CLIP, CLIP)
 
 
-class Tracker:
+class Normalizers(NamedTuple):
+    """Those that a run uses."""
+
+    obs: Moments | None
+    returns: Moments | None
+    pixels: PixelScale | None
+
+
+class MomentsAccumulator:
     """Feeds `Moments` from an array, [member, env, size], that the collector keeps refilling."""
 
     def __init__(self, moments: Moments, values: np.ndarray, active: np.ndarray) -> None:
@@ -67,7 +77,7 @@ class Tracker:
         self.publish = bind(_publish, *running, moments.center.numpy(), moments.scale.numpy())
 
 
-@njit(cache=True, error_model="numpy")
+@in_place(error_model="numpy")
 def _add(
     values: np.ndarray,
     active: np.ndarray,
@@ -87,7 +97,7 @@ def _add(
                     square_sum[member, i] += before * (x - mean[member, i])
 
 
-@njit(cache=True, error_model="numpy")
+@in_place(error_model="numpy")
 def _publish(
     count: np.ndarray,
     mean: np.ndarray,
