@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from rlrun.policies.evaluation import Evaluation
     from rlrun.policies.policy import Policy
     from rlrun.records.curves import Curves
-    from rlrun.terminal.reporter import TerminalReporter
+    from rlrun.terminal.frontend import TerminalFrontend
     from rlrun.tune.conclusion import Searched
 
 Folder = str | os.PathLike[str]
@@ -85,8 +85,8 @@ def resume(folder: Folder, *overrides: Setting, **settings: Any) -> Run | Sweep 
     from rlrun.tune.start import resume_any
 
     lines = as_overrides([*overrides, settings])
-    with _borrowed_process() as reporter:
-        reporter.show_result(result := resume_any(Path(folder).expanduser(), lines, reporter))
+    with _borrowed_process() as frontend:
+        frontend.show_result(result := resume_any(Path(folder).expanduser(), lines, frontend))
     return _handed_over(result)
 
 
@@ -107,16 +107,16 @@ def tune(
 
     lines = as_overrides([*overrides, settings], sweeps=True)
     counts = {"trials": trials, "seeds": seeds, "batch": batch, "confirm": confirm}
-    with _borrowed_process() as reporter:
+    with _borrowed_process() as frontend:
         result = start_search(
             lines,
-            reporter,
+            frontend,
             counts,
             sampler=sampler,
             stop_early=early_stop,
             config_dir=_text(config_dir),
         )
-        reporter.show_result(result)
+        frontend.show_result(result)
     return cast(Search, _handed_over(result))
 
 
@@ -170,8 +170,8 @@ def _start(given: list[Setting], config_dir: Folder | None, sweep: bool) -> Run 
     from rlrun.launch.start import start
 
     lines, files = as_overrides(given, sweeps=sweep), ConfigFiles(_text(config_dir))
-    with _borrowed_process() as reporter:
-        reporter.show_result(result := start(lines, files, reporter, sweep))
+    with _borrowed_process() as frontend:
+        frontend.show_result(result := start(lines, files, frontend, sweep))
     return _handed_over(result)
 
 
@@ -195,11 +195,11 @@ def _handed_over(result: "Launched | Searched") -> Run | Sweep | Search:
 
 
 @contextmanager
-def _borrowed_process() -> Iterator["TerminalReporter"]:
+def _borrowed_process() -> Iterator["TerminalFrontend"]:
     """Training sets torch's thread count, and a stored run its environment variables."""
     import torch
 
-    from rlrun.terminal.reporter import TerminalReporter
+    from rlrun.terminal.frontend import TerminalFrontend
 
     with _ONE_AT_A_TIME:
         threads, variables = torch.get_num_threads(), dict(os.environ)
@@ -209,7 +209,7 @@ def _borrowed_process() -> Iterator["TerminalReporter"]:
             ctypes.CDLL(torch._C.__file__).omp_pause_resource_all(_OMP_PAUSE_SOFT)
         torch.set_num_threads(1)
         try:
-            yield TerminalReporter()
+            yield TerminalFrontend()
         finally:
             torch.set_num_threads(threads)
             for name in os.environ.keys() - variables.keys():

@@ -28,6 +28,12 @@ TRAINERS: dict[str, type[Trainer]] = {
 }
 
 
+def base_algo(trainer: type[Trainer]) -> str | None:
+    """The built-in algorithm that it is or extends."""
+    names = {built_in: name for name, built_in in TRAINERS.items()}
+    return next((names[cls] for cls in trainer.__mro__ if cls in names), None)
+
+
 def trainer_class(name: str, target: str | None) -> type[Trainer]:
     """The class that `algo._target_` names, or else the one registered as `algo.name`."""
     if target is None:

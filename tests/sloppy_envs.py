@@ -1,7 +1,12 @@
 """Envs as users really write them: `sloppy_envs:Name-v0`."""
 
+import copy
 import ctypes
+import datetime
 import fcntl
+import functools
+import io
+import itertools
 import os
 import random
 import sys
@@ -191,6 +196,80 @@ class Twice(gym.Wrapper):
         return obs, 0.0, terminated, *rest
 
 
+class Levels(gym.Wrapper):
+    """Makes a new env for each episode, and looks ahead on a copy of it."""
+
+    def reset(self, **keywords):
+        self.env = Plain()
+        return self.env.reset(**keywords)
+
+    def step(self, action):
+        copy.copy(self.unwrapped).step(action)
+        return self.env.step(action)
+
+
+class Filter:
+    total, count = np.zeros(2), 0
+
+    def __call__(self, obs):
+        self.total, self.count = self.total + obs, self.count + 1
+        return obs - self.total / self.count
+
+
+FILTER = Filter()
+
+
+class SharedFilter(gym.ObservationWrapper):
+    def observation(self, obs):
+        return FILTER(obs)
+
+
+def filtered():
+    return gym.wrappers.TransformObservation(Thermostat(), Filter(), None)
+
+
+def draw(rng=np.random.default_rng(1)):  # noqa: B008
+    draw.calls += 1
+    return rng.random() + draw.calls
+
+
+draw.calls = 0
+
+
+@functools.cache
+def hidden():
+    return np.random.default_rng(1)
+
+
+class Calendar(Plain):
+    """Keeps its state in a date, an iterator, a default argument and a function's attribute."""
+
+    serials = itertools.count()
+
+    def __init__(self):
+        self.day, self.shifts = datetime.date(2020, 1, 1), itertools.cycle([1, 2, 3])
+
+    def pay(self, action):
+        self.day += datetime.timedelta(next(self.shifts))
+        return self.day.day + next(Calendar.serials) + draw()
+
+
+class Cached(Plain):
+    """What it draws on each reset comes from inside a cache."""
+
+    def observe(self):
+        return np.float32([self.time or hidden().random(), 0])
+
+
+class Reader(Plain):
+    """All its copies read one file."""
+
+    lines = io.StringIO("1\n" * 10_000)
+
+    def pay(self, action):
+        return float(Reader.lines.readline())
+
+
 class Holder(gym.Env):
     """Holds a wrapped env without being a wrapper."""
 
@@ -230,12 +309,19 @@ class Legacy(Plain):
         return self.np_random.rand()
 
 
+def forget():
+    """Puts the module's own state back, as each command finds it."""
+    Counting.episodes = VISITS["steps"] = draw.calls = 0
+    Calendar.serials, draw.__defaults__ = itertools.count(), (np.random.default_rng(1),)
+    vars(FILTER).clear()
+
+
 def normalised():
     return gym.wrappers.NormalizeReward(gym.wrappers.NormalizeObservation(Thermostat()))
 
 
 for maker in (
     *(Plain, Dice, Counting, Market, Rig, OneWorld, Remote, Breaks, Chatty, Thermostat, Holder),
-    *(Codes, Legacy, normalised),
+    *(Codes, Legacy, Calendar, Cached, Reader, filtered, normalised),
 ):
     gym.register(f"{maker.__name__}-v0", maker, max_episode_steps=6)

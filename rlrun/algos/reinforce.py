@@ -17,6 +17,7 @@ from rlrun.algos.trainer import Metrics
 
 class Reinforce(WholeEpisode):
     can_share = False
+    actor_uses_critic = False
 
     def update(self, batch: Rollout) -> Metrics:
         settings = self.settings

@@ -66,6 +66,7 @@ class Trainer(nn.Module, metaclass=_Seeded):
     needs_bounds: ClassVar[bool] = False  # Box actions must be finite
     can_share: ClassVar[bool] = False  # takes network=shared
     can_duel: ClassVar[bool] = False  # takes network=dueling
+    actor_uses_critic: ClassVar[bool] = True  # False if the critic only observes
 
     noise_kind: NoiseKind  # of the noise that `act` takes
     noise_shape: tuple[int, ...]  # of that noise, for one env

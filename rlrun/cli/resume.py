@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from rlrun.cli.reporter import CommandReporter
+from rlrun.cli.frontend import CommandFrontend
 from rlrun.config.saved import CHANGEABLE
 from rlrun.tune.start import resume_any
 
@@ -17,7 +17,7 @@ def main(arguments: list[str]) -> int:
     )
     parser.add_argument("changes", nargs="*", metavar="KEY=VALUE", help=keys)
     typed = parser.parse_args(arguments)
-    reporter = CommandReporter()
-    result = resume_any(typed.folder.expanduser(), typed.changes, reporter)
-    reporter.show_result(result)
+    frontend = CommandFrontend()
+    result = resume_any(typed.folder.expanduser(), typed.changes, frontend)
+    frontend.show_result(result)
     return result.exit_status

@@ -1,6 +1,6 @@
 """`rlrun` without a command: one run or a sweep."""
 
-from rlrun.cli.reporter import CommandReporter
+from rlrun.cli.frontend import CommandFrontend
 from rlrun.config.flags import Flags
 from rlrun.launch.start import start
 
@@ -10,7 +10,7 @@ def main(arguments: list[str]) -> int:
     if flags.is_question:
         flags.answer()
         return 0
-    reporter = CommandReporter()
-    launched = start(flags.overrides, flags.files, reporter, sweep=flags.multirun or None)
-    reporter.show_result(launched)
+    frontend = CommandFrontend()
+    launched = start(flags.overrides, flags.files, frontend, sweep=flags.multirun or None)
+    frontend.show_result(launched)
     return launched.exit_status

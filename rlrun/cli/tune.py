@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import get_args
 
-from rlrun.cli.reporter import CommandReporter
+from rlrun.cli.frontend import CommandFrontend
 from rlrun.tune.options import COUNTS, SAMPLER, Sampler
 from rlrun.tune.start import resume_search, start_search
 
@@ -44,18 +44,18 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--resume", metavar="DIR", help="go on with a search; --trials extends it")
     flags = vars(parser.parse_intermixed_args(arguments))
     lines = flags.pop("overrides")
-    reporter = CommandReporter()
+    frontend = CommandFrontend()
     if folder := flags.pop("resume", None):
         changes = [f"{name}={value}" for name, value in flags.items()]
-        searched = resume_search(Path(folder).expanduser(), [*changes, *lines], reporter)
+        searched = resume_search(Path(folder).expanduser(), [*changes, *lines], frontend)
     else:
         searched = start_search(
             lines,
-            reporter,
+            frontend,
             counts=flags,
             sampler=flags.get("sampler", SAMPLER),
             stop_early="no_early_stop" not in flags,
             config_dir=flags.get("config_dir"),
         )
-    reporter.show_result(searched)
+    frontend.show_result(searched)
     return searched.exit_status

@@ -157,11 +157,9 @@ class Resolver:
                 }
                 env_set = self._scope(values, merged.stack, typed, None).get(ENV_SET)
             with variables_set(as_variables(env_set)):
-                from rlrun.registry import TRAINERS, trainer_class
+                from rlrun.registry import base_algo, trainer_class
 
-                ancestors = trainer_class(algo, target).__mro__
-            names = {trainer: name for name, trainer in TRAINERS.items()}
-            self._parents[target] = next((names[a] for a in ancestors if a in names), None)
+                self._parents[target] = base_algo(trainer_class(algo, target))
         return self._parents[target]
 
 

@@ -14,10 +14,10 @@ from rlrun.analysis.diagnosis.rules import diagnosed
 from rlrun.config.saved import SavedRun
 from rlrun.envs.interface import EnvSpec
 from rlrun.errors import Refusal
+from rlrun.launch.frontend import Frontend
 from rlrun.launch.grouping import make_chunks, regroup
 from rlrun.launch.launchers import Launcher
 from rlrun.launch.planning import refuse_missing_tools
-from rlrun.launch.reporter import Reporter
 from rlrun.launch.workers import Stop
 from rlrun.records.checkpoint import LATEST, Checkpoint
 from rlrun.records.summary import Summary
@@ -40,7 +40,7 @@ Pack = Callable[[Sequence[tuple[Job, EnvSpec]], Pending], list[Chunk]]
 def run_jobs(
     runs: Sequence[tuple[SavedRun, EnvSpec]],
     launcher: Launcher,
-    reporter: Reporter,
+    frontend: Frontend,
     stop: Stop,
     *,
     pack: Pack | None = None,
@@ -68,12 +68,12 @@ def run_jobs(
     on_accepted(pending)
     for folder, (job, _) in jobs.items():
         if folder not in pending.folders:  # a kill may have come between its end and its diagnosis
-            summaries[folder] = diagnosed(job, summaries[folder], reporter.say)
+            summaries[folder] = diagnosed(job, summaries[folder], frontend.say)
     if chunks:
         budgets = {
             r.folder: int(min(pause_at(r.settings), r.settings.total_steps)) for r, _ in left
         }
-        with reporter.progress(budgets) as listener:
+        with frontend.progress(budgets) as listener:
             summaries |= launcher.train(chunks, listener, stop)
     return summaries
 

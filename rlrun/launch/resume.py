@@ -12,10 +12,10 @@ from rlrun.config.overrides import parse
 from rlrun.config.saved import LIMITS, SavedRun, add_changes, open_run, read_changes
 from rlrun.config.schema import Flat
 from rlrun.errors import Refusal
+from rlrun.launch.frontend import Frontend
 from rlrun.launch.jobs import Pending, run_jobs, stopping_on_signals
 from rlrun.launch.launchers import Launcher
 from rlrun.launch.planning import one_of_each_structure
-from rlrun.launch.reporter import Reporter
 from rlrun.launch.results import Launched, rank_sweep
 from rlrun.launch.slurm import request as slurm
 from rlrun.launch.slurm.submission import Submission
@@ -29,7 +29,7 @@ from rlrun.training.copies import tried_envs
 from rlrun.wording import counted
 
 
-def resume(root: Path, overrides: Sequence[str], reporter: Reporter) -> Launched:
+def resume(root: Path, overrides: Sequence[str], frontend: Frontend) -> Launched:
     typed = [parse(line) for line in overrides]
     about_launcher = list(filter(slurm.is_about_launcher, typed))
     changes = resume_changes(typed, exempt=about_launcher)
@@ -38,10 +38,10 @@ def resume(root: Path, overrides: Sequence[str], reporter: Reporter) -> Launched
     runs = [open_run(folder, changes) for folder in folders]
     with locked(root), stopping_on_signals() as stop:
         if submission := slurm.still_queued(root, may_follow=not typed):
-            summaries = _follow(runs, submission, reporter, stop)
+            summaries = _follow(runs, submission, frontend, stop)
         else:
             launcher = Launcher(bool(index and index.fused), slurm.on_resume(root, about_launcher))
-            summaries = _train(runs, changes, launcher, reporter, stop)
+            summaries = _train(runs, changes, launcher, frontend, stop)
         ranking = rank_sweep(_with_limits(index, root), summaries.values(), root) if index else None
     return Launched(root, summaries, stop.signal, ranking)
 
@@ -60,20 +60,20 @@ def _sweep_index(root: Path) -> SweepIndex | None:
 
 
 def _follow(
-    runs: Sequence[SavedRun], submission: Submission, reporter: Reporter, stop: Stop
+    runs: Sequence[SavedRun], submission: Submission, frontend: Frontend, stop: Stop
 ) -> dict[Path, Summary]:
-    reporter.say(
+    frontend.say(
         f"The Slurm job {submission.name} is still at work. Following it; Ctrl-C cancels it."
     )
     sent = {folder for task in submission.tasks for folder in task}
     followed = [run.job() for run in runs if run.folder.resolve() in sent]
-    with reporter.progress({job.folder: job.settings.total_steps for job in followed}) as listener:
+    with frontend.progress({job.folder: job.settings.total_steps for job in followed}) as listener:
         summaries = Watch(submission, followed, listener, stop).until_over()
     return {run.folder: summaries.get(run.folder) or run.summary() for run in runs}
 
 
 def _train(
-    runs: Sequence[SavedRun], changes: Flat, launcher: Launcher, reporter: Reporter, stop: Stop
+    runs: Sequence[SavedRun], changes: Flat, launcher: Launcher, frontend: Frontend, stop: Stop
 ) -> dict[Path, Summary]:
     if "total_steps" in changes:
         _refuse_going_back(runs)
@@ -86,10 +86,10 @@ def _train(
         if launcher.slurm and pending.folders:
             slurm.accepted(launcher.slurm)
         _record_changes(runs, changes)
-        reporter.say(_announcement(runs, pending))
+        frontend.say(_announcement(runs, pending))
 
     jobs = list(zip(runs, specs, strict=True))
-    return run_jobs(jobs, launcher, reporter, stop, on_accepted=on_accepted)
+    return run_jobs(jobs, launcher, frontend, stop, on_accepted=on_accepted)
 
 
 def _refuse_going_back(runs: Sequence[SavedRun]) -> None:

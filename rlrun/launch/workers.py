@@ -66,8 +66,8 @@ def train_here(chunk: Chunk, listener: Listener, stop: Stop) -> list[Summary]:
     if stop.signal:
         summaries = [give_up(job, listener, "interrupted") for job in chunk.jobs]
     else:
-        observer = _Relay(lambda name, *values: getattr(listener, name)(*values), stop)
-        summaries = _train(chunk, observer)
+        reporter = _Relay(lambda name, *values: getattr(listener, name)(*values), stop)
+        summaries = _train(chunk, reporter)
     for job, summary in zip(chunk.jobs, summaries, strict=True):
         listener.finished(job.folder, summary)
     return summaries
@@ -167,7 +167,7 @@ def _cause(death: ChildDied) -> str:
 
 
 class _Relay:
-    """The observer that training is given."""
+    """The reporter that training is given."""
 
     def __init__(self, send: Callable[..., None], stop: Stop) -> None:
         self.send = send

@@ -50,7 +50,7 @@ class Encoder(Block):
         if not isinstance(features, Tensor) or features.ndim < 2 or len(features) != 2:
             raise ValueError("forward must return one tensor, [batch, features]")
         for layer in module.modules():
-            if isinstance(layer, MODAL_LAYERS):
+            if isinstance(layer, MODAL_LAYERS) and getattr(layer, "p", 1) != 0:
                 raise ValueError(
                     f"its {type(layer).__name__} would act differently while collecting and while "
                     "learning, unlike LayerNorm and GroupNorm"

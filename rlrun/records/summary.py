@@ -59,6 +59,7 @@ class Summary:
     error: str | None = None  # why the run diverged or failed
     cause: Cause | None = None  # the kind of that error
     # Facts about the trainer. They are None before it is built, and in a summary from before 0.3.0.
+    base_algo: str | None = None  # the built-in algorithm that it is or extends, if any
     has_critic_rate: bool | None = None  # the critic has an optimizer apart from the actor's
     actor_uses_critic: bool | None = None  # False if the critic only observes
     inexact: list[str] = field(default_factory=list)  # how resuming may have changed its course

@@ -1,11 +1,8 @@
-"""How rlrun starts child processes, and how they make sure not to outlive it."""
+"""Whether a child process is forked or spawned, and the signals that stop a run."""
 
 import multiprocessing
-import os
 import signal
 import sys
-import threading
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -36,22 +33,3 @@ def _has_touched_gpu() -> bool:
             if descriptor.readlink() == CUDA_DRIVER_FILE:
                 return True
     return False
-
-
-def leave_signals_to_parent() -> None:
-    """A terminal or a scheduler signals the whole group, but it is the parent that decides."""
-    for number in STOP_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
-
-
-def exit_with_parent(clean_up: Callable[[], None] = lambda: None) -> None:
-    """End this process as soon as its parent is gone, even if that was killed outright."""
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-
-    def watch() -> None:
-        parent.join()
-        clean_up()
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()

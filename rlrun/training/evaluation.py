@@ -28,11 +28,13 @@ def evaluate(
     spec: EnvSpec,
     wrapper_states: dict[int, Position],
     on_step: Callable[[], None] = lambda: None,
+    on_trace: Callable[[str], None] = lambda doubt: None,
 ) -> dict[int, np.ndarray | BaseException]:
     """For each slot in `wrapper_states`, the return of every episode, or what its env raised.
 
     Every call plays the same seeds in new envs, so a change in return comes from the policy. The
     episodes are dealt out beforehand: counting the first to finish would favour short ones.
+    `on_trace` is told of any state that they have changed for good.
     """
     env, episodes = members[0].env, members[0].eval.episodes
     if spec.max_episode_steps is None:
@@ -48,7 +50,7 @@ def evaluate(
     with ExitStack() as stack:
         if not spec.is_stock:
             stack.enter_context(kept_globals())
-            stack.enter_context(undone(makers(env)))
+            stack.enter_context(undone(makers(env), on_trace))
         prepared = [wrapper_states.get(slot, {}) for slot in range(len(members))]
         envs = make_envs(env, spec, seeds[:, firsts[0]].tolist(), prepared)
         stack.enter_context(closing(envs))

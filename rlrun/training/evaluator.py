@@ -17,14 +17,24 @@ from rlrun.training.faults import evaluation_fault
 from rlrun.training.member import Member
 from rlrun.training.roster import Roster
 
+LAST_ONLY = "With eval.every_steps=null, only the final policy is evaluated."
 Outcome = np.ndarray | BaseException  # each episode's return, or what was raised
 Polling = Callable[[], AbstractContextManager[Callable[[], None]]]  # see `Loop.polling`
 
 
 class Evaluator:
     def __init__(
-        self, chunk: Chunk, roster: Roster, checkpointer: Checkpointer, polling: Polling
+        self,
+        chunk: Chunk,
+        roster: Roster,
+        checkpointer: Checkpointer,
+        polling: Polling,
+        note: Callable[[str], None],
     ) -> None:
+        self.note = note
+        self.doubts: list[
+            str
+        ] = []  # about what the latest evaluation has left of the training envs
         self.chunk, self.roster, self.routine = chunk, roster, roster.routine
         self.checkpointer, self.polling = checkpointer, polling
 
@@ -51,13 +61,20 @@ class Evaluator:
         goes_on = roster.running and not is_last
         if not spec.is_stock and goes_on and (closes_envs or may_be_disturbed):
             self._restore_envs(members[0])
+        if self.doubts and goes_on and members[0] in roster.running:
+            reasons = [f"after an evaluation in {spec.id}, {doubt}" for doubt in self.doubts]
+            members[0].note_inexact(reasons)
+            self.note(f"Evaluating may change this run: {'; '.join(reasons)}. {LAST_ONLY}")
+        self.doubts.clear()
         return perf_counter() - started
 
     def _play(self, wrapper_states: dict[int, Position]) -> Mapping[int, Outcome]:
         chunk, learner = self.chunk, self.routine.learner
         with self.polling() as poll:
             try:
-                return evaluate(learner, chunk.members(), chunk.spec, wrapper_states, poll)
+                return evaluate(
+                    learner, chunk.members(), chunk.spec, wrapper_states, poll, self.doubts.append
+                )
             except Stopped:
                 raise
             except (Exception, SystemExit) as error:  # such as a user's best_action
@@ -77,6 +94,5 @@ class Evaluator:
         collector.envs.reset()
         position = self.checkpointer.env_state(member).position
         if not collector.envs.errors:
-            for doubt in collector.restore_envs(member.slot, position):
-                member.writer.log(f"Back from the evaluation in {self.chunk.spec.id}: {doubt}")
+            self.doubts += collector.restore_envs(member.slot, position)
         self.roster.check_faults()

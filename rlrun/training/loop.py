@@ -26,6 +26,10 @@ from rlrun.usercode.seeding import kept_globals
 POLL_SECONDS = 0.1
 FLUSH_SECONDS = 3.0
 EVALUATION_GRACE_SECONDS = 0.5  # a short evaluation is finished even if a stop is asked for
+ONLY_WRAPPERS_PAY = (
+    "Every return is 0, as only the env's wrappers have paid anything. Runs are judged by the"
+    " unwrapped env's reward: if a wrapper defines the task, make it a gymnasium.Env."
+)
 
 
 def train(chunk: Chunk, reporter: ProgressReporter) -> list[Summary]:
@@ -80,7 +84,9 @@ class Loop:
         device = self.routine.runner.device
         self.chunk = replace(self.chunk, engine=engine, device=cast(Device, device))
         self.checkpointer = Checkpointer(self.chunk, roster)
-        self.evaluator = Evaluator(self.chunk, roster, self.checkpointer, self.polling)
+        self.evaluator = Evaluator(
+            self.chunk, roster, self.checkpointer, self.polling, self.reporter.note
+        )
         for member in list(roster.running):
             with roster.isolating(member):
                 if member in saved:
@@ -192,6 +198,10 @@ class Loop:
             if member.settings.log.figures:
                 member.add_figures(self.routine.first_deltas.of(member.slot))
             self.roster.end(member, "finished")
+        returns = [*member.history.first_returns, *member.recent_returns]
+        rewards = self.routine.collector.buffer["reward"][member.slot]
+        if returns and not any(returns) and self.chunk.spec.is_wrapped and rewards.any():
+            self.reporter.note(ONLY_WRAPPERS_PAY)
 
     def pause(self, member: Member) -> None:
         with self.roster.isolating(member):

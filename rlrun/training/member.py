@@ -14,6 +14,7 @@ from rlrun.envs.interface import EnvSpec
 from rlrun.records.checkpoint import LATEST, Checkpoint, remove_leftovers
 from rlrun.records.summary import Figures, Status, Summary
 from rlrun.records.writer import RunWriter, library_versions
+from rlrun.registry import base_algo
 from rlrun.settings import Job
 from rlrun.training.faults import Fault
 from rlrun.training.metrics import MetricWindow
@@ -77,8 +78,9 @@ class Member:
             self.summary,
             engine=engine,
             device=device,
+            base_algo=base_algo(type(trainer)),
             has_critic_rate=None not in optimizers and optimizers[0] is not optimizers[1],
-            actor_uses_critic=getattr(trainer, "actor_uses_critic", None),
+            actor_uses_critic=trainer.actor_uses_critic,
         )
 
     def state(self) -> dict[str, Any]:
@@ -135,9 +137,10 @@ class Member:
         return next_multiple(steps, settings.every_steps) if settings.episodes else math.inf
 
     def note_inexact(self, reasons: list[str]) -> None:
-        lines = [f"from step {self.steps}: {reason}" for reason in reasons]
-        known = dict.fromkeys([*self.summary.inexact, *lines])
-        self.summary = replace(self.summary, inexact=list(known))
+        """Each reason is kept with the first step from which it holds."""
+        known = {line.partition(": ")[2] for line in self.summary.inexact}
+        lines = [f"from step {self.steps}: {reason}" for reason in reasons if reason not in known]
+        self.summary = replace(self.summary, inexact=[*self.summary.inexact, *lines])
         for line in lines:
             self.writer.log(f"Not exact {line}")
 

@@ -19,7 +19,7 @@ from rlrun.launch.results import write_results
 from rlrun.records.summary import Summary
 from rlrun.records.sweep import CONFIRMATION_PREFIX
 from rlrun.tune.experiment import write_experiment
-from rlrun.tune.search import Halted, Search, SearchReporter
+from rlrun.tune.search import Halted, Search, SearchFrontend
 from rlrun.tune.space import Space
 from rlrun.tune.study import Study
 from rlrun.wording import counted
@@ -59,19 +59,19 @@ class Searched:
         return int(not self.winner or self.untrained > 0 or failed)
 
 
-def conduct(space: Space, study: Study, root: Path, reporter: SearchReporter) -> Searched:
+def conduct(space: Space, study: Study, root: Path, frontend: SearchFrontend) -> Searched:
     request = study.request
     with stopping_on_signals() as stop, variables_set(space.variables):
-        search = Search(space, study, root, reporter, stop)
+        search = Search(space, study, root, frontend, stop)
         grid = space.grid(request.trials)
         trials = f"all {len(grid):,} combinations" if grid else counted(request.trials, "trial")
-        reporter.begin_search(
+        frontend.begin_search(
             f"Searching {trials}, each on {counted(request.seeds, 'seed')}, in {root}"
         )
         try:
             study.save()  # with what a resume has changed
             for batch in search.batches():
-                reporter.show_batch(batch, space.keys)
+                frontend.show_batch(batch, space.keys)
             return _conclude(search)
         except Halted as halted:
             cause = str(halted)

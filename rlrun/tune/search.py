@@ -13,10 +13,10 @@ from rlrun.analysis import ranking
 from rlrun.analysis.statistics import interquartile_mean
 from rlrun.config import folders, naming
 from rlrun.errors import Refusal
+from rlrun.launch.frontend import Frontend
 from rlrun.launch.jobs import Pending, has_steps_left, run_jobs
 from rlrun.launch.launchers import Launcher
 from rlrun.launch.planning import Plan
-from rlrun.launch.reporter import Reporter
 from rlrun.launch.results import index_sweep, outcome_of
 from rlrun.launch.workers import Stop
 from rlrun.records.summary import Summary
@@ -29,7 +29,7 @@ from rlrun.wording import counted
 Plans = Mapping[Path, Plan]  # by each job's folder
 
 
-class SearchReporter(Reporter, Protocol):
+class SearchFrontend(Frontend, Protocol):
     def begin_search(self, text: str) -> None: ...
     def show_batch(self, trials: Sequence[FrozenTrial], keys: Sequence[str]) -> None: ...
 
@@ -40,9 +40,9 @@ class Halted(Exception):
 
 class Search:
     def __init__(
-        self, space: Space, study: Study, root: Path, reporter: SearchReporter, stop: Stop
+        self, space: Space, study: Study, root: Path, frontend: SearchFrontend, stop: Stop
     ) -> None:
-        self.reporter = reporter
+        self.frontend = frontend
         self.space, self.study, self.root, self.stop = space, study, root, stop
         self.request = study.request
         self.packer = Packer(self.request, space.structures)
@@ -120,7 +120,7 @@ class Search:
         try:
             planned = self.space.plan(trial.user_attrs["overrides"], seeds)
         except Refusal as refusal:  # for a combination of values that each passed the checks
-            self.reporter.say(f"Trial {trial.number} cannot be trained: {refusal}")
+            self.frontend.say(f"Trial {trial.number} cannot be trained: {refusal}")
             return {}
         names = naming.job_names([plan.resolved for plan in planned], [*self.space.keys, "seed"])
         paths = [self.root / f"{trial.number:03},{name}" for name in names]
@@ -157,12 +157,12 @@ class Search:
 
         def announce(pending: Pending) -> None:
             if pending.folders:
-                self.reporter.say(title)
+                self.frontend.say(title)
 
         summaries = run_jobs(
             runs,
             Launcher(fused=True),
-            self.reporter,
+            self.frontend,
             self.stop,
             pack=self.packer.pack,
             pause_at=pause_at,

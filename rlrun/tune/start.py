@@ -18,7 +18,7 @@ from rlrun.tune.options import COUNTS, Sampler
 if TYPE_CHECKING:
     from rlrun.launch.results import Launched
     from rlrun.tune.conclusion import Searched
-    from rlrun.tune.search import SearchReporter
+    from rlrun.tune.search import SearchFrontend
     from rlrun.tune.space import Space
     from rlrun.tune.study import Request, Study
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 @hydra_errors_as_refusals()
 def start_search(
     overrides: Sequence[str],
-    reporter: "SearchReporter",
+    frontend: "SearchFrontend",
     counts: Mapping[str, object],
     *,
     sampler: str,
@@ -57,21 +57,21 @@ def start_search(
     with locked(root):
         with folders.refusing_os_errors():
             study = Study.create(root / STUDY_FILE, request, space.configs())
-        return _conduct(space, study, root, reporter)
+        return _conduct(space, study, root, frontend)
 
 
 def resume_any(
-    root: Path, overrides: Sequence[str], reporter: "SearchReporter"
+    root: Path, overrides: Sequence[str], frontend: "SearchFrontend"
 ) -> "Launched | Searched":
     """Whichever the folder holds: a run, a sweep or a search."""
     if (root / STUDY_FILE).is_file():
-        return resume_search(root, overrides, reporter)
+        return resume_search(root, overrides, frontend)
     from rlrun.launch.resume import resume
 
-    return resume(root, overrides, reporter)
+    return resume(root, overrides, frontend)
 
 
-def resume_search(root: Path, changes: Sequence[str], reporter: "SearchReporter") -> "Searched":
+def resume_search(root: Path, changes: Sequence[str], frontend: "SearchFrontend") -> "Searched":
     require_extra("tune")
 
     from rlrun.tune.space import Space
@@ -91,13 +91,13 @@ def resume_search(root: Path, changes: Sequence[str], reporter: "SearchReporter"
         space.refuse_changes(study.configs)
         _check_size(request, space)
         study.request = request
-        return _conduct(space, study, root, reporter)
+        return _conduct(space, study, root, frontend)
 
 
-def _conduct(space: "Space", study: "Study", root: Path, reporter: "SearchReporter") -> "Searched":
+def _conduct(space: "Space", study: "Study", root: Path, frontend: "SearchFrontend") -> "Searched":
     from rlrun.tune.conclusion import conduct  # imports torch
 
-    return conduct(space, study, root, reporter)
+    return conduct(space, study, root, frontend)
 
 
 def _changed(request: "Request", changes: Sequence[str]) -> "Request":

@@ -7,6 +7,7 @@ import pytest
 from support import plan
 
 from rlrun import api
+from rlrun.algos.reinforce import Reinforce
 from rlrun.analysis.diagnosis.advice import Advice
 from rlrun.config.presets import preset_steps
 from rlrun.records.summary import Summary
@@ -43,6 +44,21 @@ def test_a_presets_steps_are_found_from_the_finished_config(line):
     settings = plan(*line.split()).settings
     assert preset_steps(settings.algo.name, settings.env.id) == settings.total_steps
     assert preset_steps("my_algo", settings.env.id) is None
+
+
+class Subclass(Reinforce):
+    pass
+
+
+def test_a_subclass_is_advised_as_its_parent_is(tmp_path):
+    def traits(folder, *more):
+        line = ("algo=reinforce", "total_steps=50", "engine=eager", "eval.episodes=1", *more)
+        summary = api.train(*line, f"hydra.run.dir={tmp_path / folder}").summary
+        config = plan(*line).resolved.config
+        return Advice(config | {"algo": config["algo"] | {"name": folder}}, summary, ()).traits
+
+    subclass = traits("mine", f"algo._target_={__name__}.Subclass")
+    assert subclass == traits("reinforce") == ("reinforce", True, False)
 
 
 def test_a_wild_rate_ends_with_a_warning_whose_advice_can_be_appended(rlrun, tmp_path):

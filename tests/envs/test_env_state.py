@@ -6,7 +6,10 @@ import threading
 from collections import Counter, OrderedDict, defaultdict, deque, namedtuple
 from dataclasses import dataclass
 from datetime import date
+from decimal import Decimal
+from itertools import count
 from types import SimpleNamespace
+from uuid import UUID
 
 import numpy as np
 import pytest
@@ -56,7 +59,16 @@ def test_any_plain_value_replaces_any_other(saved, live):
     [
         *(np.float32(0.1), np.arange(6).reshape(2, 3).T, np.zeros(2, [("a", "i4"), ("b", "f8")])),
         *(np.arange(50_000.0), list(range(999)), torch.ones(2), Point(1, [2]), Phase.NIGHT),
-        *(deque([1], 2), defaultdict(list, a=[1]), Counter("aab"), OrderedDict(b=1, a=2), np.mean),
+        *(
+            deque([1], 2),
+            defaultdict(list, a=[1]),
+            Counter("aab"),
+            OrderedDict(b=1, a=2),
+            date.max,
+            Decimal("0.1"),
+            count(3),
+            np.mean,
+        ),
     ],
     ids=lambda value: type(value).__name__,
 )
@@ -121,10 +133,10 @@ def test_what_a_function_closes_over_comes_back():
 
 def test_what_cannot_be_put_back_is_left_and_named():
     first, second = (
-        SimpleNamespace(port=port, lock=threading.Lock(), day=date(2020, 1, 1), born=date.min)
+        SimpleNamespace(port=port, lock=threading.Lock(), day=UUID(int=1), born=UUID(int=0))
         for port in (80, 81)
     )
     before = dict(vars(second))
-    doubts = carried(first, second, lambda env: vars(env).update(day=date(2020, 1, 2)))
+    doubts = carried(first, second, lambda env: vars(env).update(day=UUID(int=2)))
     assert doubts == ["env.day", "env.lock", "env.port"]
     assert vars(second) == before

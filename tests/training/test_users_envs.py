@@ -13,6 +13,7 @@ from kills import results
 from support import Silent, chunk_of, episodes, plan, quick, scalars, trained
 
 import rlrun
+from rlrun.envs.state.shared import shared_origin
 from rlrun.errors import Refusal
 from rlrun.models.cnn import Cnn
 from rlrun.policies import scoring
@@ -38,14 +39,10 @@ def returns(folder):
 
 @pytest.fixture(autouse=True)
 def new_process(monkeypatch, tmp_path):
-    """Puts the module's own state back, as each command finds it."""
-
-    def forget():
-        sloppy_envs.Counting.episodes = sloppy_envs.VISITS["steps"] = 0
-
     monkeypatch.chdir(tmp_path)
-    forget()
-    return forget
+    sloppy_envs.forget()
+    shared_origin.cache_clear()
+    return sloppy_envs.forget
 
 
 @pytest.mark.parametrize(
@@ -54,6 +51,7 @@ def new_process(monkeypatch, tmp_path):
         [wrappers("gymnasium.wrappers.NormalizeReward")],
         [wrappers("gymnasium.wrappers.ClipReward,max_reward:1"), "env.backend=async"],
         [wrappers("sloppy_envs.Twice")],
+        [wrappers("sloppy_envs.Levels")],
         ["env.id=sloppy_envs:normalised-v0"],
     ],
 )
@@ -78,6 +76,8 @@ def test_the_trainer_learns_from_the_wrapped_reward(tmp_path):
         ["env.id=sloppy_envs:Holder-v0"],
         [wrappers("gymnasium.wrappers.NormalizeObservation"), "env.backend=async"],
         [wrappers("sloppy_envs.Centred")],
+        [wrappers("sloppy_envs.SharedFilter")],
+        ["env.id=sloppy_envs:filtered-v0"],
     ],
 )
 def test_a_policy_sees_observations_prepared_as_in_training(tmp_path, monkeypatch, more):
@@ -87,6 +87,7 @@ def test_a_policy_sees_observations_prepared_as_in_training(tmp_path, monkeypatc
     monkeypatch.setattr(Learner, "forward", spy)
     run = rlrun.train(*line("Thermostat", "total_steps=200", *more))
     for best in (False, True):
+        sloppy_envs.forget()
         policy = rlrun.load_policy(run, best)
         scoring.play(policy, 2, seed=5)
         seen.append(policy.make_env().reset(seed=0)[0][0])
@@ -124,14 +125,50 @@ def test_a_job_does_not_depend_on_its_neighbours(new_process, launcher):
     assert sweep.runs[2].summary.eval_return_mean == alone.summary.eval_return_mean
 
 
-def test_evaluating_changes_nothing_that_training_sees(tmp_path, new_process):
-    trained(tmp_path / "often", plan(*line("Counting", "eval.every_steps=8")))
+@pytest.mark.parametrize("env", ["Counting", "Calendar"])
+def test_evaluating_changes_nothing_that_training_sees(tmp_path, new_process, env):
+    trained(tmp_path / "often", plan(*line(env, "eval.every_steps=8")))
     new_process()
-    (summary,) = trained(tmp_path / "never", plan(*line("Counting", "eval.episodes=0")))
+    (summary,) = trained(tmp_path / "never", plan(*line(env, "eval.episodes=0")))
     assert returns(tmp_path / "often/0") == returns(tmp_path / "never/0")
     assert (summary.status, summary.eval_return_mean) == ("finished", None)
     assert "return/eval" not in scalars(tmp_path / "never/0")
     assert not (tmp_path / "never/0" / BEST).exists()
+
+
+def test_what_an_evaluation_changes_for_good_is_said(tmp_path):
+    (summary,), notes = train_until(tmp_path, [plan(*line("Reader", "eval.every_steps=16"))])
+    assert "Reader.lines could not be put back" in notes[0]
+    assert [line.partition(":")[0] for line in summary.inexact] == ["from step 16"]
+
+
+def test_returns_that_only_wrappers_would_pay_are_explained(tmp_path, monkeypatch):
+    monkeypatch.setattr(sloppy_envs.Plain, "pay", lambda self, action: 0.0)
+    paying = wrappers("gymnasium.wrappers.ClipReward,min_reward:1")
+    _, (note,) = train_until(tmp_path, [plan(*line("Plain", paying))])
+    assert note.startswith("Every return is 0")
+
+
+AT_IMPORT = """\
+import gymnasium, sloppy_envs
+from concurrent.futures import ThreadPoolExecutor
+POOL, DATA, LOG = ThreadPoolExecutor(1), open("data.txt"), open("log.txt", "a")
+POOL.submit(int).result()
+class Mine(sloppy_envs.Plain):
+    def pay(self, action):
+        LOG.write(".")
+        return float(POOL.submit(DATA.readline).result())
+gymnasium.register("Mine-v0", Mine)
+"""
+
+
+def test_threads_and_files_from_a_module_s_import_are_each_job_s_own(rlrun, tmp_path):
+    (tmp_path / "mine.py").write_text(AT_IMPORT)
+    (tmp_path / "data.txt").write_text("\n".join(map(str, range(9000))))
+    job = line("Plain", "env.id=mine:Mine-v0", "env.num_envs=1", "eval.episodes=0", "seed=0,1")
+    assert rlrun("-m", *job, "hydra.sweep.dir=sweep").returncode == 0
+    assert [returns(tmp_path / f"sweep/seed={seed}")[:2] for seed in (0, 1)] == [[10, 35]] * 2
+    assert len((tmp_path / "log.txt").read_text()) >= 2 * 48
 
 
 ONE_INSTANCE = {
@@ -193,6 +230,7 @@ def test_training_outlives_a_failing_evaluation(tmp_path, how):
         line("Market", "env.backend=async"),
         line("Dice", "env.kwargs.source=fresh"),
         line("Legacy"),
+        line("Calendar"),
         line("normalised"),
         line("Thermostat", wrappers("sloppy_envs.Centred")),
         [
@@ -202,7 +240,17 @@ def test_training_outlives_a_failing_evaluation(tmp_path, how):
             ),
         ],
     ],
-    ids=["class", "objects", "async", "fresh", "RandomState", "factory", "own", "Gymnasium's"],
+    ids=[
+        "class",
+        "objects",
+        "async",
+        "fresh",
+        "RandomState",
+        "dates",
+        "factory",
+        "own",
+        "Gymnasium's",
+    ],
 )
 def test_state_that_outlasts_episodes_resumes_exactly(tmp_path, new_process, job):
     plans = [plan(*job, "total_steps=64", "eval.every_steps=24")]
@@ -221,6 +269,7 @@ def test_state_that_outlasts_episodes_resumes_exactly(tmp_path, new_process, job
         ([*quick("sac"), "env.id=BipedalWalker-v3"], "state outside Python"),
         (line("Remote", "env.kwargs.port=world", "env.num_envs=1"), "state outside Python"),
         (line("Rig", "env.kwargs.port=rig", "env.num_envs=1"), "Rig.lock may not be as before"),
+        (line("Cached"), "state outside Python"),
     ],
 )
 def test_a_resume_that_cannot_be_shown_exact_says_so(tmp_path, job, reason):

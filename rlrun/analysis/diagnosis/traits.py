@@ -23,4 +23,4 @@ def traits(summary: Summary, config: Mapping[str, Any], tags: Collection[str]) -
         has_critic_rate = two_networks and not config["network"]["shared"]
     if actor_uses_critic is None:
         actor_uses_critic = algo != "reinforce"
-    return Traits(algo, has_critic_rate, actor_uses_critic)
+    return Traits(summary.base_algo or algo, has_critic_rate, actor_uses_critic)

@@ -40,7 +40,7 @@ class _OnNode(Launcher):
 
 @dataclass(frozen=True)
 class _Log:
-    """A task's reporter."""
+    """A task's frontend."""
 
     listener: Listener
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from rlrun.tune.conclusion import Searched
 
 
-class TerminalReporter:
+class TerminalFrontend:
     def __init__(self) -> None:
         self.is_brief = False  # in a log, the title of a search's stage is line enough
         self.notes: set[str] = set()  # each is said once

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from rlrun.launch.workers import Listener
 
 
-class Reporter(Protocol):
+class Frontend(Protocol):
     def say(self, text: str) -> None:
         """One line for the user."""
 
