@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
-from seed_intervals import EPISODE_SHAPES, SHAPES, ahead, coverage, episode_coverage
+from simulated_returns import EPISODE_SHAPES, SHAPES, ahead, coverage, episode_coverage
 
 from rlrun.analysis.statistics import (
     INTERVAL_EPISODES,

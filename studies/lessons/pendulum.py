@@ -2,9 +2,10 @@
 
 import gymnasium as gym
 import numpy as np
-from intervals import mean
-from lab import LONG_SEEDS, Lab
-from page import learning_curves, picture, table, trailing_mean
+
+from studies.lessons.intervals import mean
+from studies.lessons.lab import LONG_SEEDS, Lab
+from studies.lessons.page import learning_curves, picture, table, trailing_mean
 
 WINDOW = 100
 

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import yaml
 from filelock import FileLock
-from tables import fill
 
+from benchmarks.tables import fill
 from rlrun.records.summary import SUMMARY_FILE, Summary
 
 HERE = Path(__file__).resolve().parent

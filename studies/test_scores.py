@@ -1,18 +1,13 @@
 """The presets reach their targets, and docs/scores.md says what was measured."""
 
-import importlib.util
-import sys
 from pathlib import Path
 
 import pytest
 import yaml
 
-ROOT = Path(__file__).parent.parent
+from studies import scores
 
-# benchmarks/ is a folder of scripts, not a package.
-spec = importlib.util.spec_from_file_location("scores", ROOT / "benchmarks" / "scores.py")
-scores = sys.modules["scores"] = importlib.util.module_from_spec(spec)
-spec.loader.exec_module(scores)
+ROOT = Path(__file__).parent.parent
 
 
 def for_each(rows):

@@ -2,12 +2,12 @@
 
 import numpy as np
 import torch
-from inside import advance, started
-from intervals import mean, share
-from lab import SEEDS, Lab
-from page import band, picture, table
 
 from rlrun.envs.corridor import CELLS, EXIT, RIGHT, exact_values
+from studies.lessons.inside import advance, started
+from studies.lessons.intervals import mean, share
+from studies.lessons.lab import SEEDS, Lab
+from studies.lessons.page import band, picture, table
 
 STEPS, GAMMA = 3000, 0.9  # the experiment's own
 GAMMAS = (0.5, GAMMA, 0.99)

@@ -1,9 +1,10 @@
 """Lesson A: are REINFORCE's gradient norms in the thousands, where actor-critic's are near 2?"""
 
 import numpy as np
-from intervals import mean
-from lab import Lab
-from page import picture, table
+
+from studies.lessons.intervals import mean
+from studies.lessons.lab import Lab
+from studies.lessons.page import picture, table
 
 ONE_STEP = "experiment=td0_cartpole"
 REINFORCE = f"{ONE_STEP} algo=reinforce algo.standardize=false algo.reduction=sum"

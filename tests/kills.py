@@ -1,6 +1,6 @@
 """Kills runs and sweeps at random moments, resumes them, and compares with uninterrupted ones.
 
-python benchmarks/kills.py [--kills 100] [--seed 0] [SCENARIO ...]
+python tests/kills.py [--kills 100] [--seed 0] [SCENARIO ...]
 """
 
 import argparse

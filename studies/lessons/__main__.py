@@ -6,14 +6,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-import cartpole
-import corridor
-import lander
-import norms
-import pendulum
 import torch
-import variance
-from lab import Lab
+
+from studies.lessons import cartpole, corridor, lander, norms, pendulum, variance
+from studies.lessons.lab import Lab
 
 STUDIES = {
     "norms": norms.study,

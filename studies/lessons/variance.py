@@ -2,10 +2,11 @@
 
 import numpy as np
 import torch
-from inside import advance, started
-from intervals import mean, mean_interval
-from lab import LONG_SEEDS, SEEDS, Lab
-from page import picture, table
+
+from studies.lessons.inside import advance, started
+from studies.lessons.intervals import mean, mean_interval
+from studies.lessons.lab import LONG_SEEDS, SEEDS, Lab
+from studies.lessons.page import picture, table
 
 ENV_COUNTS = (1, 3, 9, 27)
 # All copies begin an episode together. The first updates let them drift apart.

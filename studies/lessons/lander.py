@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import yaml
-from intervals import mean, mean_interval
-from lab import LONG_SEEDS, Lab, Run
-from page import learning_curves, picture, table
 
 from rlrun.config.files import CONF
+from studies.lessons.intervals import mean, mean_interval
+from studies.lessons.lab import LONG_SEEDS, Lab, Run
+from studies.lessons.page import learning_curves, picture, table
 
 RECIPE = "experiment=lander_randomized"
 # Spelt out, so that tuning A2C's preset does not change the study.

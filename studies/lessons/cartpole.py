@@ -4,10 +4,11 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from intervals import mean, median, share
-from lab import Lab, Run
-from page import learning_curves, picture, table
 from scipy import stats
+
+from studies.lessons.intervals import mean, median, share
+from studies.lessons.lab import Lab, Run
+from studies.lessons.page import learning_curves, picture, table
 
 MAX_EPISODES = 1000
 CRITIC = ("critic", "experiment=advantage_cartpole")

@@ -13,8 +13,8 @@ from statistics import median
 
 import yaml
 from scipy.stats import binomtest
-from tables import markdown_table
 
+from benchmarks.tables import markdown_table
 from rlrun.analysis.diagnosis.rules import diagnose
 from rlrun.records.summary import SUMMARY_FILE, Diagnosis, Summary
 

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from intervals import mean_interval
-from lab import Run
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
+
+from studies.lessons.intervals import mean_interval
+from studies.lessons.lab import Run
 
 IMAGES = Path(__file__).resolve().parents[2] / "docs" / "images"
 

@@ -1,0 +1,1 @@
+"""The measurements behind the manual, other than speed. Run each as `python -m studies.NAME`."""
