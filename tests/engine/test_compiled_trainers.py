@@ -1,6 +1,8 @@
 """Every registered trainer on the compiled engine. Each algorithm's graphs are built once."""
 
 import math
+from contextlib import suppress
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from interruptions import train_until
 from kills import results
 from support import FUSED, chunk_of, plan, quick, started, where_used
 
+from rlrun.engine import builders
 from rlrun.engine.compiler import find_compiler
 from rlrun.registry import TRAINERS
 from rlrun.training import engines
@@ -30,6 +33,20 @@ ROUNDS = 8
 def as_in_the_command(monkeypatch):
     """Built-in runs then find their graphs without tracing, by the keys that are tested here."""
     monkeypatch.setattr(engines, "is_plain_command", lambda: True)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def built_together(request):
+    """The graphs of all the selected algorithms, from one process. A build for each would spend
+    most of its time on importing Inductor and on reading torch's headers."""
+    selected = [item for item in request.session.items if item.path == request.path]
+    with patch.object(engines, "build_missing", side_effect=builders.Stopped) as asked:
+        for algo in dict.fromkeys(item.callspec.params["algo"] for item in selected):
+            with suppress(builders.Stopped):
+                start_routine(chunk_of(plans(algo, "compiled")), print)
+    orders = {key: order for call in asked.call_args_list for key, order in call.args[0].items()}
+    with patch.object(builders, "available_cores", return_value=1):
+        builders.build_missing(orders, print, lambda: False)
 
 
 def overrides(algo, engine):
