@@ -11,7 +11,7 @@ from rlrun.config.saved import read_values
 from rlrun.records.summary import Summary
 from rlrun.records.writer import RunWriter
 
-OLD_SWEEP = Path(__file__).parents[1] / "training/format_1"
+OLD_SWEEP = Path(__file__).parents[1] / "releases/0.2.0/runs/sweep"
 VALUES = read_values(OLD_SWEEP / "algo=ppo") | {"env.max_episode_steps": None}
 
 

@@ -201,7 +201,7 @@ def test_a_stored_config_keeps_what_came_from_outside_and_what_was_edited(monkey
     [("seed=0", 0.5), ("optimizer.critic_lr=0.001", 0.001), ("optimizer={critic_lr:1e-3}", 0.001)],
 )
 def test_the_critics_rate_in_a_folder_of_the_first_format(tmp_path, typed, rate):
-    old = Path(__file__).parents[1] / "training/format_1/algo=ppo/.hydra"
+    old = Path(__file__).parents[1] / "releases/0.2.0/runs/sweep/algo=ppo/.hydra"
     copy = shutil.copytree(old, tmp_path / ".hydra")
     with (copy / "overrides.yaml").open("a") as file:
         print(f"- {typed}", file=file)

@@ -24,7 +24,7 @@ from rlrun.explain import album, episode
 from rlrun.training.streams import Purpose, spawn_seeds
 
 TESTS = Path(__file__).parents[1]
-OLD_RUNS, PATH = TESTS / "training/format_1", f"{TESTS}:{TESTS}/explain"
+OLD_RUNS, PATH = TESTS / "releases/0.2.0/runs/sweep", f"{TESTS}:{TESTS}/explain"
 SCALED = ("env.normalize_obs=true", "env.normalize_reward=true", "env.reward_scale=0.5")
 
 

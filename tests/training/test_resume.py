@@ -1,6 +1,5 @@
 """Stopped and resumed equals uninterrupted."""
 
-import json
 import shutil
 from collections import Counter
 from dataclasses import replace
@@ -13,7 +12,7 @@ from kills import results, torture
 from safetensors.numpy import save_file
 from support import FUSED, episodes, plan, quick, scalars, where_used
 
-from rlrun import load_policy, read_curves, train, train_sweep
+from rlrun import train, train_sweep
 from rlrun.cli import resume
 from rlrun.errors import Refusal
 from rlrun.records import checkpoint
@@ -22,7 +21,7 @@ from rlrun.records.lock import locked
 from rlrun.records.summary import Summary
 from rlrun.training import loop
 
-FORMAT_1 = Path(__file__).parent / "format_1"
+FORMAT_1 = Path(__file__).parents[1] / "releases/0.2.0/runs/sweep"
 STATEFUL = [
     *("env.normalize_obs=true", "env.normalize_reward=true", "optimizer.schedule=linear"),
     *("total_steps=160", "log.every_steps=37", "eval.every_steps=45", "log.figures=true"),
@@ -137,26 +136,6 @@ def old_run(tmp_path):
 def snapshot(folder):
     files = [file for file in folder.rglob("*") if file.is_file() and file.name != ".lock"]
     return {file: file.read_bytes() for file in files}
-
-
-def test_a_sweep_of_format_1_opens_and_trains_on(rlrun, tmp_path):
-    sweep = shutil.copytree(FORMAT_1, tmp_path / "moved")
-    runs = sorted(file.parent for file in sweep.glob("*/summary.json"))
-    before = {run: (Summary.read(run), episodes(run), read_curves(run)) for run in runs}
-    assert len(runs) == 10
-    for run, action in json.loads((sweep / "actions.json").read_text()).items():
-        obs = np.float32([0.1, -0.2, 0.3, -0.4])[: 3 if isinstance(action, list) else 4]
-        np.testing.assert_allclose(load_policy(sweep / run)(obs), action, atol=1e-5)
-        load_policy(sweep / run, best=True)
-
-    result = rlrun("resume", sweep, "total_steps=1500")
-    assert result.returncode == 0, result.stderr
-    for run, (summary, rows, curves) in before.items():
-        assert Summary.read(run).steps >= 1500 > summary.steps
-        assert episodes(run)[: len(rows)] == rows
-        longer = read_curves(run)
-        for tag, curve in curves.items():
-            assert list(longer[tag].values[: len(curve.values)]) == list(curve.values)
 
 
 def test_an_extended_run_equals_a_longer_one_and_keeps_its_config(resumed, tmp_path):

@@ -1,0 +1,16 @@
+- preset=null
+- engine=eager
+- env.num_envs=2
+- total_steps=96
+- log.every_steps=48
+- eval.episodes=2
+- eval.every_steps=null
+- algo.rollout_steps=4
+- algo=ppo
+- algo.epochs=2
+- algo.batch_size=8
+- env.id=catch:Catch-v0
+- env.kwargs.size=5
+- network=cnn
+- network.kwargs.channels=[2]
+- network.hidden=[4]

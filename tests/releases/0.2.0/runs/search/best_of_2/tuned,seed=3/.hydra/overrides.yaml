@@ -1,0 +1,14 @@
+- preset=null
+- engine=eager
+- env.num_envs=2
+- total_steps=96
+- log.every_steps=48
+- eval.episodes=2
+- eval.every_steps=null
+- algo.rollout_steps=4
+- algo=a2c
+- env.max_episode_steps=10
+- network.hidden=[4]
+- workers=1
+- optimizer.lr=0.00137
+- seed=3
