@@ -18,6 +18,9 @@ import yaml
 from rlrun.records.summary import Summary
 from rlrun.records.sweep import Listed, SweepIndex
 
+# The sweeps' shapes: envs, rates, gammas and seeds.
+REPORTED = [(1, 8, 5, 5), (1, 20, 10, 1), (10, 2, 2, 5)]
+CLOSED = [(1, 8, 1, 4), (1, 4, 1, 8), (1, 20, 10, 5)]
 # Timed after the imports that training has made by then.
 CLOSE = """
 import sys, time
@@ -62,7 +65,7 @@ def python(*arguments: object) -> tuple[float, str]:
 
 def main(source: Path) -> None:
     print("envs x rates x gammas x seeds")
-    for shape in [(1, 8, 5, 5), (1, 20, 10, 1), (10, 2, 2, 5)]:
+    for shape in REPORTED:
         with tempfile.TemporaryDirectory() as root:
             copy_sweep(source, Path(root), *shape)
             seconds, _ = python("-m", "rlrun", "report", root, "--out", f"{root}/report.html")
@@ -70,7 +73,7 @@ def main(source: Path) -> None:
                 replace(Summary.read(file.parent), status="running").write(file.parent)
             running, _ = python("-m", "rlrun", "report", root, "--out", f"{root}/report.html")
         print(f"{shape}: report {seconds:.2f} s, or {running:.2f} s if all are unfinished")
-    for shape in [(1, 8, 1, 4), (1, 4, 1, 8), (1, 20, 10, 5)]:
+    for shape in CLOSED:
         with tempfile.TemporaryDirectory() as root:
             copy_sweep(source, Path(root), *shape)
             _, printed = python("-c", CLOSE, root)

@@ -1,10 +1,15 @@
-"""The arithmetic and the bookkeeping of the speed benchmarks."""
+"""The arithmetic and the bookkeeping of the speed benchmarks, and their use of rlrun."""
+
+import sys
 
 import pytest
+import reports
 from speed import results, solve, survey, workloads
 from speed.probes import LENGTHS
+from speed.programs import Rlrun, launch, timing
 from speed.rows import Contender, Record, Result, Row, measure
 from speed.shell import Shell
+from speed.works import A2C, sweep
 
 
 def record(contenders):
@@ -52,3 +57,39 @@ def test_the_worst_choice_of_engine(first_compiled, worst):
 def test_the_page_holds_the_stored_results():
     page = results.PAGE.read_text(encoding="utf-8")
     assert results.fill(page, results.tables(results.read(results.RESULTS))) == page
+
+
+@pytest.fixture
+def shell(tmp_path):
+    return Shell(tmp_path, tmp_path, tmp_path.parent / "numba")
+
+
+def test_the_stored_results_are_shown(shell):
+    script = results.HERE / "run.py"
+    assert "S1" in shell.run(sys.executable, script, "--tables-only", "--alone").output
+
+
+def test_a_run_is_timed(shell):
+    assert timing(Rlrun("eager"), A2C, 400, shell)["rate"] > 0
+
+
+@pytest.mark.parametrize("name", survey.CASES)
+def test_each_surveyed_case_is_a_valid_command_whose_engine_is_probed(shell, name):
+    assert 0 <= survey.CASES[name].choice(shell)["first_compiled"] <= len(LENGTHS)
+
+
+def test_the_unlogged_probe_writes_no_episodes(shell):
+    arguments = [*Rlrun("eager").arguments(A2C, 400), "hydra.run.dir=run"]
+    folder = shell.run(sys.executable, "-m", "speed.probes", "unlogged", *arguments).folder
+    assert len((folder / "run/episodes.csv").read_text().splitlines()) <= 1
+
+
+def test_reports_are_timed(shell, monkeypatch, capsys):
+    folder = launch(
+        Rlrun("eager", overrides=("hydra.sweep.dir=sweep",)), sweep(A2C, 8), 400, shell
+    ).folder
+    monkeypatch.setattr(reports, "REPORTED", [(1, 2, 1, 2)])
+    monkeypatch.setattr(reports, "CLOSED", [(1, 2, 1, 2)])
+    reports.main(folder / "sweep")
+    printed = capsys.readouterr().out
+    assert "report" in printed and "closing" in printed

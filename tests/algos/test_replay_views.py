@@ -1,7 +1,10 @@
 """What replay hands out, against a plain list of all that happened."""
 
+from unittest.mock import patch
+
 import gymnasium as gym
 import numpy as np
+import pytest
 import torch
 from algo_support import seeded, watch
 from hypothesis import given
@@ -35,6 +38,18 @@ gym.register("Scripted-v0", Scripted)
 def end_of(script, copy, step):
     """E ends the task, L is a time limit, and o goes on. The second copy reads backwards."""
     return script[~step if copy else step]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def tried_once():
+    """Trying a user's env forks this process, and its findings do not depend on the script."""
+    spec = plan(
+        *quick("dqn", "Bandit"),
+        f"env.id={__name__}:Scripted-v0",
+        "env.kwargs.script=ooooooooooooooooooooE",
+    ).spec
+    with patch("rlrun.training.copies.try_env", return_value=spec):
+        yield
 
 
 def replay(script, num_envs, slots, n_steps, batch_size):
