@@ -66,11 +66,8 @@ def test_a_run_evaluates_as_it_did(rlrun, runs, name):
 
 @each_run("pixels")
 def test_a_run_is_exported(rlrun, runs, tmp_path, name):
-    result = rlrun("export", runs / name, "--out", "policy.onnx")
-    if name == "wrapped":  # as 0.2.0 did
-        assert result.returncode == 2 and "statistics of its NormalizeObservation" in result.stderr
-        return
-    printed(result)  # the command holds the file against the policy
+    # The command itself holds the file against the policy.
+    printed(rlrun("export", runs / name, "--out", "policy.onnx"))
     session = onnxruntime.InferenceSession(tmp_path / "policy.onnx")
     if (action := ACTIONS.get(name.removeprefix("sweep/"))) is not None:
         (actions,) = session.run(["action"], {"obs": obs_for(action)[None]})
