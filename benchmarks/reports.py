@@ -25,13 +25,14 @@ CLOSED = [(1, 8, 1, 4), (1, 4, 1, 8), (1, 20, 10, 5)]
 CLOSE = """
 import sys, time
 from pathlib import Path
-from rlrun.cli import summaries as closing
+from rlrun.launch.results import rank_sweep
+from rlrun.terminal.summaries import show_sweep
 from rlrun.records import curves, summary, sweep
 root = Path(sys.argv[1])
 index = sweep.SweepIndex.read(root)
 summaries = [summary.Summary.read(root / job.folder) for job in index.jobs]
 start = time.process_time()
-closing.close_sweep(index, summaries, root)
+show_sweep(rank_sweep(index, summaries, root), summaries, root)
 print(time.process_time() - start)
 """
 

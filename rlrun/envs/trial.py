@@ -3,9 +3,10 @@ the trial leaves no trace in their modules, and survives their crashes."""
 
 import math
 import sys
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from copy import deepcopy
 from dataclasses import replace
 from multiprocessing.connection import Connection
@@ -24,9 +25,9 @@ from rlrun.envs.state.objects import checksum
 from rlrun.envs.state.shared import shared_roots
 from rlrun.errors import Refusal
 from rlrun.settings import EnvSettings
-from rlrun.system.children import Child
+from rlrun.system.children import Child, ChildDied
 from rlrun.system.processes import CONTEXT
-from rlrun.system.stdio import discard
+from rlrun.system.stdio import discard, forgive_output
 from rlrun.usercode.seeding import kept_globals
 
 STEPS, RESETS = 4, 16  # in which a breach of the spaces is looked for
@@ -38,37 +39,41 @@ MIN_PATIENCE_SECONDS, PATIENCE = 5.0, 10  # after so many times its first stage,
 def try_env(settings: EnvSettings, several: bool) -> EnvSpec:
     """Raises `Refusal` if the env breaks its own spaces. A second copy is opened only if the
     command needs `several`. What else goes wrong is left for the job to report."""
-    if settings.kwargs:
-        refuse_text_for_switches(settings)
-    is_stock = is_stock_env(settings)
+    # A user's module is left for the trial and each job to import: a fork would lose its threads,
+    # and share its open files.
+    module = settings.id.rpartition(":")[0]
+    is_stock = (not module or module in sys.modules) and is_stock_env(settings)
     if is_stock or CONTEXT.get_start_method() != "fork":  # which alone inherits a notebook's envs
         with ExitStack() as stack:
             if not is_stock:
                 stack.enter_context(kept_globals())
             *_, last = _findings(settings, several)
         return last
-    makers(settings)  # imported here, once for all the jobs
-    child, spec, started = Child(_send_findings, settings, several), None, time.monotonic()
-    patience = deadline = math.inf
+    child = Child(_send_findings, settings, several, takes_signals=True)
+    spec: EnvSpec | None = None
+    started, patience, deadline = time.monotonic(), math.inf, math.inf
     try:
-        with suppress(EOFError):
-            while time.monotonic() < deadline:
-                if child.has_message(0.1):
-                    if isinstance(finding := child.pipe.recv(), Refusal):
-                        raise finding
-                    if finding is None:
-                        break
-                    if spec and patience == math.inf:
-                        patience = MIN_PATIENCE_SECONDS + PATIENCE * (time.monotonic() - started)
-                    spec, deadline = finding, time.monotonic() + patience
+        while time.monotonic() < deadline:
+            if child.has_message(0.1):
+                if isinstance(finding := child.receive(), Refusal):
+                    raise finding
+                if finding is None:
+                    break
+                if spec and patience == math.inf:
+                    patience = MIN_PATIENCE_SECONDS + PATIENCE * (time.monotonic() - started)
+                spec, deadline = finding, time.monotonic() + patience
+    except ChildDied as death:
+        if spec is None:
+            text = f"The process that was making {settings.id} {death}. Check its __init__."
+            raise Refusal(text) from None
     finally:
-        ending = child.end()
-    if spec is None:
-        raise Refusal(f"The process that was making {settings.id} {ending}. Check its __init__.")
+        child.end()
+    assert spec is not None
     return spec
 
 
 def _send_findings(pipe: Connection, settings: EnvSettings, several: bool) -> None:
+    forgive_output()
     discard(sys.stdout)
     try:
         for spec in _findings(settings, several):
@@ -82,14 +87,19 @@ def _send_findings(pipe: Connection, settings: EnvSettings, several: bool) -> No
 
 def _findings(settings: EnvSettings, several: bool) -> Iterator[EnvSpec]:
     """Each is what holds if the env hangs or crashes before the next."""
+    threads = threading.active_count()
+    refuse_text_for_switches(settings)
     yield (spec := inspect_env(settings))
+    can_fork = threading.active_count() == threads or settings.backend == "async"
     if spec.is_stock and not spec.is_wrapped:
         return
     with ExitStack() as stack:
         others: list[Envs] = []
-        if several and not spec.is_stock:  # forked now, so that it inherits no open simulator
-            others.append(stack.enter_context(closing(AsyncEnvs(settings, spec, [[1]]))))
-            others += [GymEnvs(settings, spec, [[1]])] * (settings.backend != "async")
+        if several and not spec.is_stock:
+            if can_fork:  # now, so that it inherits no open simulator
+                others.append(stack.enter_context(closing(AsyncEnvs(settings, spec, [[1]]))))
+            if settings.backend != "async":
+                others.append(GymEnvs(settings, spec, [[1]]))
         trial = _Trial(stack.enter_context(closing(GymEnvs(settings, spec, [[0]]))))
         trial.look_for_breaches()
         if spec.is_stock:
@@ -178,9 +188,14 @@ class _Trial:
         if envs.errors:
             return False
         snapshot = envs.snapshot(0)
-        first = self.go_on(self.actions)
+        first = self.across_a_reset()
         envs.put_back(0, snapshot)
-        return self.go_on(self.actions) == first
+        return self.across_a_reset() == first
+
+    def across_a_reset(self) -> list[bytes]:
+        seen = self.go_on(self.actions)
+        self.envs.abandon_episodes()
+        return [*seen, self.envs.obs.tobytes(), *self.go_on(self.actions[:STEPS])]
 
     def repeated(self) -> list[bytes] | None:
         """What it does from its seed, if that is always the same. The gaps between the passes

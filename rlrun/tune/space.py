@@ -7,13 +7,11 @@ from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any
 
-from hydra.core.override_parser.types import Override
-
-from rlrun.config import schema
+from rlrun.config import migration, schema
 from rlrun.config.composer import Composer
 from rlrun.config.environment import shared_variables
 from rlrun.config.hydra_node import JOB_NUMBER, differing_keys
-from rlrun.config.overrides import JOB_LIMIT, comma_hint, line_of, parse
+from rlrun.config.overrides import JOB_LIMIT, Override, comma_hint, line_of, parse
 from rlrun.config.resolver import Resolved, refuse_unused
 from rlrun.errors import Refusal
 from rlrun.launch.planning import Plan, plan_each, refuse_unfit_machine
@@ -86,10 +84,10 @@ class Space:
         """Trials of changed config files could not be compared with the earlier ones."""
         configs = self.configs()
         changes = [
-            f"{key} was {then} and is now {now.get(key)}"
-            for before, now in zip(earlier, configs, strict=False)
-            for key, then in before.items()
-            if key != "workers" and now.get(key) != then
+            f"{key} was {then} and is now {now}"
+            for before, after in zip(earlier, configs, strict=False)
+            for key, then, now in migration.changed_values(before, after)
+            if key != "workers"
         ]
         if changes or len(earlier) != len(configs):
             raise Refusal(

@@ -3,6 +3,7 @@
 import json
 import logging
 import types
+import warnings
 from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
@@ -14,19 +15,18 @@ import numpy as np
 
 from rlrun.envs.state.objects import (
     ABSENT,
+    REMAKERS,
     Node,
     Origin,
     Root,
     Snapshot,
-    attributes,
     checksum,
-    is_generator,
-    is_torch,
     is_written_in_python,
     memory_owner,
     name_of,
 )
 from rlrun.usercode.modules import is_local, is_stock, package_of
+from rlrun.usercode.objects import attributes, is_generator, is_torch
 from rlrun.usercode.seeding import generator_state
 
 # From these sizes on, what is still as it was made is kept as a checksum: a data set, for one.
@@ -135,6 +135,9 @@ class _Writer:
             return ["function", name_of(value), cells]
         if self.is_plain(type(value)):
             return self.whole(Root(value), path)
+        if reduced := _reduced(value):
+            maker, *parts = reduced
+            return ["remade", name_of(maker), self.node(tuple(parts), f"{path}.parts")]
         return self.opaque(value)
 
     def in_full(self, value: Any, path: str) -> Node:
@@ -146,7 +149,7 @@ class _Writer:
         return node
 
     def is_open(self, module: str | None) -> bool:
-        return bool(module) and (is_local(module) or package_of(module) in self.packages)  # type: ignore[arg-type]
+        return bool(module) and is_local(str(module), self.packages)
 
     def is_plain(self, cls: type) -> bool:
         if cls is types.SimpleNamespace:
@@ -164,6 +167,15 @@ class _Writer:
         node = ["array", array.shape, _descr(array), len(self.content)]
         self.content += array.tobytes()
         return node
+
+
+def _reduced(value: Any) -> tuple[Any, ...] | None:
+    """What makes it, its arguments and any further state, if it is one of the `REMAKERS`' values."""
+    if package_of(type(value).__module__) in {package_of(name) for name in REMAKERS}:
+        with suppress(Exception), warnings.catch_warnings(action="ignore"):
+            reduced = value.__reduce__()
+            return reduced if name_of(reduced[0]) in REMAKERS and len(reduced) <= 3 else None
+    return None
 
 
 def _descr(array: np.ndarray) -> Any:
