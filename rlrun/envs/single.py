@@ -69,7 +69,11 @@ def refuse_text_for_switches(settings: EnvSettings) -> None:
             parameters = inspect.signature(maker).parameters
             for name, value in settings.kwargs.items():
                 default = getattr(parameters.get(name), "default", None)
-                if isinstance(default, bool) and isinstance(value, str) and _SWITCH.fullmatch(value):
+                if (
+                    isinstance(default, bool)
+                    and isinstance(value, str)
+                    and _SWITCH.fullmatch(value)
+                ):
                     raise Refusal(f"env.kwargs.{name}={value} is text. Write true or false.")
 
 

@@ -74,7 +74,9 @@ def _watched(env: gym.Env) -> dict[str, Root]:
 def _prepares(link: gym.Env) -> bool:
     if not isinstance(link, gym.Wrapper) or isinstance(link, gym.RewardWrapper | gym.ActionWrapper):
         return False
-    return keeps_statistics(link) or bool(_users_function(link)) or not is_stock(type(link).__module__)
+    return (
+        keeps_statistics(link) or bool(_users_function(link)) or not is_stock(type(link).__module__)
+    )
 
 
 def _users_function(link: gym.Env) -> Any:

@@ -47,7 +47,7 @@ def test_every_key_that_conf_has_gained_has_an_entry():
 def old_run(tmp_path, monkeypatch):
     """As if `algo.epochs`, whose default is 10, had been added to ppo since."""
     monkeypatch.setitem(migration.ADDED_KEYS, "algo.epochs", Added(1, only=("ppo",)))
-    return shutil.copytree(HERE.parent / "training/format_1/algo=ppo", tmp_path / "run")
+    return shutil.copytree(HERE.parent / "releases/0.2.0/runs/sweep/algo=ppo", tmp_path / "run")
 
 
 def drop_epochs(file):
@@ -63,7 +63,7 @@ def test_a_stored_config_gains_the_earlier_behaviour(old_run):
     drop_epochs(old_run / ".hydra/config.yaml")
     assert added_values(read_values(old_run)) == [1, "none", None]
     assert open_run(old_run).settings.algo.fixed["epochs"] == 1
-    assert "algo.epochs" not in read_values(HERE.parent / "training/format_1/algo=a2c")
+    assert "algo.epochs" not in read_values(HERE.parent / "releases/0.2.0/runs/sweep/algo=a2c")
 
 
 @pytest.mark.parametrize("is_users_own", [False, True])

@@ -1,4 +1,4 @@
-"""Users' code as it was written for release 0.2.0, which made the runs in format_1_variants/."""
+"""Users' code as written for release 0.2.0, which made the runs in releases/0.2.0/variants/."""
 
 import torch
 from torch import nn

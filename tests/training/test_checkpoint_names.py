@@ -17,7 +17,8 @@ from rlrun.training.learner import Learner
 
 HERE = Path(__file__).parent
 # Runs of release 0.2.0. values.json has the value and the bootstrap that it gave an observation.
-VARIANTS = HERE / "format_1_variants"
+RELEASE = HERE.parent / "releases/0.2.0"
+VARIANTS = RELEASE / "variants"
 VALUES = json.loads((VARIANTS / "values.json").read_text())
 
 TWO = "actor_optimizer critic_optimizer"
@@ -98,7 +99,7 @@ def test_renamed_attributes_keep_their_names(line, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     "run",
-    [*(VARIANTS / name for name in VALUES), *sorted(HERE.glob("format_1/algo=*"))],
+    [*(VARIANTS / name for name in VALUES), *sorted(RELEASE.glob("runs/sweep/algo=*"))],
     ids=lambda run: run.name,
 )
 def test_each_array_of_format_1_comes_back_once(run, monkeypatch):

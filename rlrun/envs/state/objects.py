@@ -21,7 +21,13 @@ ABSENT: Any = object()
 REMAKERS = (
     *(f"datetime:{name}" for name in ("date", "datetime", "time", "timedelta", "timezone")),
     *(f"itertools:{name}" for name in ("count", "cycle", "repeat")),
-    *("builtins:iter", "builtins:range", "builtins:complex", "decimal:Decimal", "fractions:Fraction"),
+    *(
+        "builtins:iter",
+        "builtins:range",
+        "builtins:complex",
+        "decimal:Decimal",
+        "fractions:Fraction",
+    ),
     "pandas._libs.tslibs.timestamps:_unpickle_timestamp",
     "pandas._libs.tslibs.timedeltas:_timedelta_unpickle",
 )

@@ -120,7 +120,9 @@ def _can_change(name: str, value: Any, function: types.FunctionType) -> bool:
     """Of what a function holds. What a factory's functions close over belongs to one copy."""
     if name == "__defaults__":
         return not all(isinstance(each, int | float | str | None) for each in value)
-    is_of_one_copy = "<locals>" in function.__qualname__ and lookup(name_of(function)) is not function
+    is_of_one_copy = (
+        "<locals>" in function.__qualname__ and lookup(name_of(function)) is not function
+    )
     return _is_data(value) and not is_of_one_copy
 
 
