@@ -170,7 +170,7 @@ class _Writer:
 
 
 def _reduced(value: Any) -> tuple[Any, ...] | None:
-    """What makes it, its arguments and any further state, if it is one of the `REMAKERS`' values."""
+    """What makes it, its arguments and any further state, if one of `REMAKERS` does."""
     if package_of(type(value).__module__) in {package_of(name) for name in REMAKERS}:
         with suppress(Exception), warnings.catch_warnings(action="ignore"):
             reduced = value.__reduce__()

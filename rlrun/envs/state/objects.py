@@ -17,7 +17,7 @@ Snapshot = dict[str, np.ndarray]  # "tree" is JSON, and "bytes" has the content 
 Node = Any  # a JSON scalar, or a list that starts with its kind
 
 ABSENT: Any = object()
-# Values that are made anew from the arguments that their `__reduce__` gives. Nothing else is called.
+# They make a value anew from what its `__reduce__` gave. Nothing else is called.
 REMAKERS = (
     *(f"datetime:{name}" for name in ("date", "datetime", "time", "timedelta", "timezone")),
     *(f"itertools:{name}" for name in ("count", "cycle", "repeat")),
