@@ -6,7 +6,7 @@ from algo_support import advance_to, close, learner_of, watch
 from support import FUSED, plan, quick, started
 from torch.optim import lr_scheduler
 
-from rlrun.models.optimizers import RULES
+from rlrun.models.optimizers import UPDATE_RULES
 
 STEPS = 12
 COMMON = [{"lr": 0.1, "max_grad_norm": "null"}, {"lr": 0.03, "max_grad_norm": 4}]
@@ -42,7 +42,7 @@ def by_torch(name, values, schedule, start, gradients):
 
 
 @pytest.mark.parametrize("schedule", SCHEDULES)
-@pytest.mark.parametrize("name", RULES)
+@pytest.mark.parametrize("name", UPDATE_RULES)
 def test_each_member_follows_torch_optim(name, schedule):
     members = [common | own for common, own in zip(COMMON, OWN[name], strict=True)]
     line = (*quick("a2c"), f"optimizer={name}", f"optimizer.schedule={schedule}")

@@ -113,7 +113,9 @@ class Mixed(nn.Module):
         self.filters = nn.Buffer(torch.linspace(-1, 1, 9).view(1, 1, 3, 3))  # no member axis
 
     def forward(self):
-        y = take(self.rows, self.x)[0].bmm(self.weight).tanh() + torch.tensor([0.5, 0.25] * 80)
+        y = take(self.rows, {"x": self.x})["x"].bmm(self.weight).tanh() + torch.tensor(
+            [0.5, 0.25] * 80
+        )
         y = y + y.bfloat16().bmm(self.weight.mT.bfloat16()).float() / 1000
         self.x.copy_(nn.functional.conv2d(y.unsqueeze(1), self.filters, padding=1).squeeze(1))
 

@@ -68,7 +68,8 @@ def test_a_death_is_seen_though_a_grandchild_holds_the_pipe():
     grandchild = child.receive()
     wait_until_gone([child.process.pid])
     with pytest.raises(ChildDied, match="status 3"):
-        child.has_message()
+        while not child.has_message(0.01):  # its last thread may take a moment longer
+            pass
     wait_until_gone([grandchild])
 
 
