@@ -80,9 +80,9 @@ def training_page(folder: Path, settings: RunSettings, summary: Summary) -> Page
             "Each step is judged by the values at that moment. An update learns from many steps at"
             " once, so it need not follow the TD error of any one."
         )
-    widths = list(network.hidden)
     facts = [
-        f"hidden layers {widths}" if network.hidden else "one table entry per cell",
+        _layers(network.hidden)
+        + f", critic {_layers(network.critic_widths)}" * (network.critic_widths != network.hidden),
         f"{optimizer.name} at rate {optimizer.lr:g}"
         + f", critic {optimizer.critic_lr:g}" * (optimizer.critic_lr != optimizer.lr),
         f"gamma {settings.algo.scalars['gamma']:g}",
@@ -118,6 +118,10 @@ def episode_page(policy: Policy, which: str, seed: int, max_frames: int | None) 
     outline = f"{counted(len(steps['reward']), 'step')}, return {steps['total'][-1]:.2f}"
     title = f"{settings.algo.name} plays {policy.spec.id}"
     return Page("episode", title, settings, trace, outline, facts, notes, warnings)
+
+
+def _layers(widths: tuple[int, ...]) -> str:
+    return f"hidden layers {list(widths)}" if widths else "one table entry per cell"
 
 
 def _is_a(settings: RunSettings, kind: type) -> bool:

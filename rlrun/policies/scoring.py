@@ -23,7 +23,7 @@ class EpisodeFailed(RuntimeError):
 
 
 def moved(policy: Policy, env: EnvSettings) -> Policy:
-    """The same policy in another env, if its spaces allow. No kernel stands in for that env."""
+    """The same policy in another env, if its spaces allow. No numba version stands in for it."""
     env = replace(env, backend="gymnasium")
     spec = inspect_env(env)
     _refuse_misfit(policy.spec, spec)
