@@ -208,6 +208,21 @@ class Levels(gym.Wrapper):
         return self.env.step(action)
 
 
+class Tasks(gym.Wrapper):
+    """Goes through envs that differ, an episode of each."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.tasks = {"plain": env, "other": gym.make("CartPole-v1", sutton_barto_reward=True)}
+        self.tasks["other"].reset(seed=0)
+        self.resets = 0
+
+    def reset(self, **arguments):
+        self.resets += 1
+        self.env = self.tasks["other" if self.resets % 3 else "plain"]
+        return self.env.reset(**arguments)
+
+
 class Filter:
     total, count = np.zeros(2), 0
 

@@ -222,7 +222,7 @@ class GymEnvs(Envs):
                     copy.actions[:] = position["actions"].tobytes()
                     copy.rng_state = unpack_rng(position["rng"]) if position["rng"].size else None
                     if copy.meter:
-                        copy.meter.take(0.0)  # what the replay was paid
+                        copy.meter.restart()  # forgets what the replay was paid
                 else:
                     self._begin_episode(copy)
         except FAILURES as error:

@@ -13,6 +13,7 @@ from rlrun.usercode.objects import attributes, is_generator
 
 # They pass observations and rewards on as they are.
 TRANSPARENT = (gym.wrappers.TimeLimit, gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker)
+COLLECTIONS = (list, tuple, dict)
 
 
 def wrapper_chain(env: gym.Env) -> Iterator[gym.Env]:
@@ -26,21 +27,40 @@ def is_wrapped(env: gym.Env) -> bool:
     return any(type(link) not in TRANSPARENT for link in list(wrapper_chain(env))[:-1])
 
 
-def _nested_chain(env: gym.Env, found: list[gym.Env]) -> list[gym.Env]:
-    """Innermost first, with those of any env that it holds without being a wrapper."""
-    found += reversed(list(wrapper_chain(env)))
-    core = env.unwrapped
-    # Looking into an object slows Python's access to its attributes, so Gymnasium's are spared.
-    for held in () if is_stock(type(core).__module__) else attributes(core).values():
-        if isinstance(held, gym.Env) and not any(held.unwrapped is each for each in found):
-            _nested_chain(held, found)
+def _nested_chain(env: gym.Env, found: list[gym.Env], seen: set[int]) -> list[gym.Env]:
+    """Innermost first, with the chains of the envs that it holds."""
+    if id(env) not in seen:
+        seen.add(id(env))
+        for inner in _inner_envs(env):
+            _nested_chain(inner, found, seen)
+        found.append(env)
     return found
+
+
+def _inner_envs(link: gym.Env) -> list[gym.Env]:
+    """A link may switch between several, such as tasks. Their order ignores which one is in use."""
+    wrapped = [link.env] if isinstance(link, gym.Wrapper) else []
+    # Looking into an object slows Python's access to its attributes, so Gymnasium's are spared.
+    if is_stock(type(link).__module__):
+        return wrapped
+    own = [value for name, value in attributes(link).items() if not (wrapped and name == "env")]
+    named = [value for value in own if isinstance(value, gym.Env)]
+    in_use = {id(env) for env in wrapped or named}
+    groups = [v.values() if isinstance(v, dict) else v for v in own if isinstance(v, COLLECTIONS)]
+    choices = [
+        env
+        for group in (*groups, named)
+        if isinstance(next(iter(group), None), gym.Env) and not in_use.isdisjoint(map(id, group))
+        for env in group
+        if isinstance(env, gym.Env)
+    ]
+    return choices + wrapped
 
 
 def named_chain(env: gym.Env) -> dict[str, gym.Env]:
     """By class, so that a name stays the same when a wrapper of another class is added."""
     named, uses = {}, Counter[str]()
-    for link in _nested_chain(env, []):
+    for link in _nested_chain(env, [], set()):
         uses[name := type(link).__name__] += 1
         named[name if uses[name] == 1 else f"{name}#{uses[name]}"] = link
     return named

@@ -14,6 +14,7 @@ from uuid import UUID
 import numpy as np
 import pytest
 import torch
+from gymnasium.spaces import Discrete
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -67,6 +68,8 @@ def test_any_plain_value_replaces_any_other(saved, live):
             date.max,
             Decimal("0.1"),
             count(3),
+            np.dtype("int8"),
+            Discrete(3, start=1),
             np.mean,
         ),
     ],

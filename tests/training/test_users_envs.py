@@ -239,6 +239,7 @@ def test_training_outlives_a_failing_evaluation(tmp_path, how):
                 "gymnasium.wrappers.NormalizeReward", "gymnasium.wrappers.NormalizeObservation"
             ),
         ],
+        line("Plain", "env.id=CartPole-v1", wrappers("sloppy_envs.Tasks"), "env.num_envs=1"),
     ],
     ids=[
         "class",
@@ -250,6 +251,7 @@ def test_training_outlives_a_failing_evaluation(tmp_path, how):
         "factory",
         "own",
         "Gymnasium's",
+        "tasks",
     ],
 )
 def test_state_that_outlasts_episodes_resumes_exactly(tmp_path, new_process, job):

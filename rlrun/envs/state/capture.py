@@ -80,6 +80,8 @@ class _Writer:
             return value
         if isinstance(value, np.generic) and not value.dtype.hasobject:
             return ["number", self.array(np.asarray(value))]
+        if isinstance(value, np.dtype) and not value.hasobject:
+            return ["dtype", np.lib.format.dtype_to_descr(value)]
         if isinstance(value, STATELESS):
             return ["keep"]
         if isinstance(value, Enum):

@@ -133,6 +133,9 @@ class _Reader:
     def read_number(self, live: Any, path: str, array: Node) -> Any:
         return self.read(array, ABSENT, path)[()]
 
+    def read_dtype(self, live: Any, path: str, descr: Any) -> Any:
+        return _dtype(descr)
+
     def read_array(self, live: Any, path: str, shape: list[int], descr: Any, start: int) -> Any:
         saved = np.ndarray(shape, _dtype(descr), self.content, start).copy()
         if type(live) is not np.ndarray or (live.shape, live.dtype) != (saved.shape, saved.dtype):
