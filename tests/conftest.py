@@ -1,6 +1,7 @@
 import gc
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,11 @@ TESTS = Path(__file__).parent
 
 # As the command does, before torch is imported: idle threads would spin on the other tests' cores.
 os.environ.setdefault("GOMP_SPINCOUNT", "1500")
+
+# In the background or under nohup these are ignored, which the tests' commands would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+if hasattr(signal, "SIGHUP"):
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 def pytest_addoption(parser):

@@ -250,7 +250,9 @@ def test_auto_says_where_a_compiler_would_have_paid(monkeypatch, steps, lines):
     assert ["C++ compiler" in note for note in notes] == [True] * lines
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize(
+    "number", [signal.SIGKILL, pytest.param(signal.SIGINT, marks=pytest.mark.slow)]
+)
 def test_stopping_a_run_stops_its_compiler(tmp_path, number):
     compiler = tmp_path / "compiler"
     compiler.write_text(f"#!/bin/sh\ntouch '{tmp_path}/compiling'\nsleep 600\n")

@@ -60,7 +60,13 @@ def assert_same_actions(file, policy):
     return names
 
 
-@pytest.mark.parametrize("algo", TRAINERS)
+@pytest.mark.parametrize(
+    "algo",
+    [
+        a if a in ("ppo", "dqn", "sac") else pytest.param(a, marks=pytest.mark.slow)
+        for a in TRAINERS
+    ],
+)
 def test_an_export_acts_as_the_policy_does(algo, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples")
     probe, continuous, changes = CASES.get(algo, (None, None, [NORMALIZED]))

@@ -208,6 +208,7 @@ assert rlrun.resume(search).best == search.best and callable(rlrun.tune)
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only a fork inherits a notebook's classes")
 def test_everything_works_in_a_jupyter_kernel(tmp_path):
     notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, NOTEBOOK)))

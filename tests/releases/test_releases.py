@@ -97,6 +97,7 @@ def test_training_goes_on_as_it_would_have_and_keeps_its_records(rlrun, runs, fo
             assert last_losses(run) == pytest.approx(losses, rel=1e-3, abs=1e-5), run.name
 
 
+@pytest.mark.slow
 def test_a_search_goes_on_with_more_trials(rlrun, runs):
     search = runs / "search"
     before = {run: episodes(run) for run in runs_in(search)}
@@ -107,6 +108,7 @@ def test_a_search_goes_on_with_more_trials(rlrun, runs):
     printed(rlrun("--config-dir", search, "experiment=best_of_2"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("example", ["catch", "expected_sarsa", "residual"])
 def test_an_example_runs_by_the_command_that_it_gives(rlrun, runs, tmp_path, example):
     source = (tmp_path / f"{example}.py").read_text(encoding="utf-8")

@@ -115,6 +115,7 @@ def test_the_best_policy_is_that_of_the_best_evaluation(tmp_path):
         assert (header["steps"], header["return"]) == (step, pytest.approx(value))
 
 
+@pytest.mark.slow
 def test_runs_and_sweeps_survive_real_kills(tmp_path):
     landed = torture(["mixed_sweep"], kills=4, seed=0, root=tmp_path)
     assert landed.total() == 4
