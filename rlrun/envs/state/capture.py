@@ -61,7 +61,8 @@ class _Writer:
     def whole(self, root: Root, path: str) -> Node:
         if is_generator(root.owner):
             return self.describe(root.owner, path)
-        own = attributes(root.owner)
+        # Looking into an object slows Python's access to its attributes from then on.
+        own = attributes(root.owner) if root.names is None or root.names else {}
         names = own if root.names is None else [name for name in root.names if name in own]
         fields = {name: self.attribute(own[name], f"{path}.{name}") for name in sorted(names)}
         return ["object", name_of(type(root.owner)), fields]
