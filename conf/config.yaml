@@ -27,9 +27,10 @@ env:
 network:
   hidden: [64, 64]         # widths of the hidden layers
   critic_hidden: null      # a critic's own widths; null follows hidden
-  activation: tanh         # tanh or relu
+  activation: tanh         # tanh, relu or leaky_relu
   norm: none               # none, or layer: normalise each hidden layer before its activation
-  init: pytorch            # pytorch (nn.Linear's), orthogonal, or table (zeros, no biases)
+  affine: true             # a normalisation learns a gain and a bias for each unit
+  init: pytorch            # pytorch (nn.Linear's), orthogonal, sparse (90% zeros), or table (zeros, no biases)
   shared: false            # one trunk for actor and critic
   dueling: false           # DQN only: Q = V + A - mean(A)
   _target_: null           # an nn.Module placed before the hidden layers

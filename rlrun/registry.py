@@ -3,6 +3,7 @@
 from rlrun.algos.a2c import A2C
 from rlrun.algos.a3c import A3C
 from rlrun.algos.actor_critic import ActorCritic
+from rlrun.algos.crossq import CrossQ
 from rlrun.algos.ddpg import DDPG
 from rlrun.algos.dqn import DQN
 from rlrun.algos.mc_actor_critic import MonteCarloActorCritic
@@ -25,6 +26,7 @@ TRAINERS: dict[str, type[Trainer]] = {
     "ddpg": DDPG,
     "td3": TD3,
     "sac": SAC,
+    "crossq": CrossQ,
 }
 
 

@@ -53,9 +53,10 @@ class EnvSettings:
 class NetworkSettings:
     hidden: tuple[Count, ...]
     critic_hidden: tuple[Count, ...] | None
-    activation: Literal["tanh", "relu"]
+    activation: Literal["tanh", "relu", "leaky_relu"]
     norm: Literal["none", "layer"]
-    init: Literal["pytorch", "orthogonal", "table"]
+    affine: bool
+    init: Literal["pytorch", "orthogonal", "sparse", "table"]
     shared: bool
     dueling: bool
     target: str | None  # `_target_`: an nn.Module that turns observations into features
@@ -104,6 +105,7 @@ class SGDSettings(OptimizerSettings):
 
 OPTIMIZER_SETTINGS: dict[str, type[OptimizerSettings]] = {
     "adam": AdamSettings,
+    "adamax": AdamSettings,
     "adamw": AdamWSettings,
     "rmsprop": RMSpropSettings,
     "sgd": SGDSettings,

@@ -42,19 +42,22 @@ def episode_return(batch: Rollout, gamma: Tensor, next_value: Tensor | None) -> 
     return discounted_sum(batch, reward, gamma)
 
 
+def n_step_target(batch: Replayed, last_value: Tensor, gamma: Tensor) -> Tensor:
+    """r[0] + ... + gamma^(n-1) r[n-1] + gamma^n V(s[n]), where n is each sample's own span."""
+    discounts = gamma.unsqueeze(-1) ** torch.arange(batch.rewards.shape[-1], device=gamma.device)
+    last_value = torch.where(batch.last_terminated, 0, last_value.detach())
+    return (discounts * batch.rewards).sum(-1) + gamma**batch.span * last_value
+
+
 @torch.no_grad()
 def replay_targets(
     batch: Replayed, value_of: Callable[[Tensor], Tensor], gamma: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """The n-step target, r[0] + ... + gamma^(n-1) r[n-1] + gamma^n V(s[n]), to learn from,
-    and the one-step target, to log."""
+    """The n-step target, to learn from, and the one-step target, to log."""
     one_step = td_target(batch, value_of(batch.next_obs), gamma)
-    n = batch.rewards.shape[-1]
-    if n == 1:
+    if batch.rewards.shape[-1] == 1:
         return one_step, one_step
-    discounts = gamma.unsqueeze(-1) ** torch.arange(n, device=gamma.device)
-    last_value = torch.where(batch.last_terminated, 0, value_of(batch.last_obs))
-    return (discounts * batch.rewards).sum(-1) + gamma**batch.span * last_value, one_step
+    return n_step_target(batch, value_of(batch.last_obs), gamma), one_step
 
 
 def standardize(batch: Batch, x: Tensor) -> Tensor:

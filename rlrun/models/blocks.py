@@ -6,23 +6,31 @@ from typing import NamedTuple, Protocol
 
 import torch
 from torch import Generator, Tensor
-from torch.nn.functional import layer_norm
+from torch.nn.functional import layer_norm, leaky_relu
 
-ACTIVATIONS = {"tanh": torch.tanh, "relu": torch.relu}
+ACTIVATIONS = {"tanh": torch.tanh, "relu": torch.relu, "leaky_relu": leaky_relu}
 # Narrower products are bound by memory, so bfloat16 would cost them precision and gain nothing.
 MIN_BF16_WIDTH = 32
+SPARSITY = 0.9  # the share of a unit's weights that the sparse initialisation leaves at zero
+MOMENTUM = 0.01  # the share by which running statistics follow each batch's
 
 
 class Context(NamedTuple):
     """What any block may read during one call of its network, beside the previous one's output."""
 
     action: Tensor | None  # of a critic Q(s, a), [member, sample, component]
+    training: bool = False  # normalise by this batch's statistics, and remember them
+    statistics: Tensor | None = None  # the block's own running ones, which it changes in place
 
 
 class Block(Protocol):
     def draw(self, generator: Generator) -> list[Tensor]:
         """One member's first parameters."""
         return []
+
+    def first_statistics(self) -> Tensor | None:
+        """One member's, if the block keeps any."""
+        return None
 
     def __call__(self, params: list[Tensor], x: Tensor, context: Context) -> Tensor:
         """Each parameter is flat, [member, n]. Input and output are [member, sample, feature]."""
@@ -35,44 +43,84 @@ class Linear(Block):
     init: str
     gain: float  # of the orthogonal initialisation
     bf16: bool
+    bias: bool = True
 
     def draw(self, generator: Generator) -> list[Tensor]:
         """The weight, [input, output], and the bias."""
         weight, bias = torch.zeros(self.outputs, self.inputs), torch.zeros(self.outputs)
-        if self.init == "table":
-            return [weight.T]
+        bound = 1 / math.sqrt(self.inputs)
         if self.init == "orthogonal":
             torch.nn.init.orthogonal_(weight, self.gain, generator=generator)
-        else:
-            bound = 1 / math.sqrt(self.inputs)
+        elif self.init == "pytorch":
             weight.uniform_(-bound, bound, generator=generator)
             bias.uniform_(-bound, bound, generator=generator)
-        return [weight.T, bias]
+        elif self.init == "sparse":
+            zeros = min(math.ceil(SPARSITY * self.inputs), self.inputs - 1)
+            ranks = torch.rand(weight.shape, generator=generator).argsort()
+            weight.uniform_(-bound, bound, generator=generator).masked_fill_(ranks < zeros, 0)
+        return [weight.T, bias] if self.bias else [weight.T]
 
     def __call__(self, params: list[Tensor], x: Tensor, context: Context) -> Tensor:
         weight = params[0].view(-1, self.inputs, self.outputs)
-        if self.init == "table":
-            return x.bmm(weight)
-        bias = params[1].unsqueeze(1)
-        if self.bf16 and min(self.inputs, self.outputs) >= MIN_BF16_WIDTH:
-            return x.bfloat16().bmm(weight.bfloat16()).float() + bias
-        return torch.baddbmm(bias, x, weight)
+        bias = params[1].unsqueeze(1) if self.bias else None
+        if self.bf16 and self.init != "table" and min(self.inputs, self.outputs) >= MIN_BF16_WIDTH:
+            product = x.bfloat16().bmm(weight.bfloat16()).float()
+            return product if bias is None else product + bias
+        return x.bmm(weight) if bias is None else torch.baddbmm(bias, x, weight)
+
+    def with_unit_norms(self, params: list[Tensor]) -> list[Tensor]:
+        """The same parameters, with each unit's incoming weights scaled to length 1."""
+        weight = params[0].view(-1, self.inputs, self.outputs)
+        scale = (weight.square().sum(1, keepdim=True) + 1e-12).rsqrt()
+        return [(weight * scale).flatten(1), *params[1:]]
 
 
 @dataclass(frozen=True)
-class LayerNorm(Block):
-    """gain * (x - mean(x)) / sqrt(var(x) + 1e-5) + bias, for each sample (Ba et al., 2016)."""
+class Normalization(Block):
+    """gain * (x - mean) / sqrt(variance + 1e-5) + bias."""
 
-    width: int
-    groups: int  # layers that lie side by side in the input, each normalised by itself
+    size: int
+    affine: bool  # or else there is no gain and no bias
 
     def draw(self, generator: Generator) -> list[Tensor]:
-        return [torch.ones(self.groups * self.width), torch.zeros(self.groups * self.width)]
+        return [torch.ones(self.size), torch.zeros(self.size)] if self.affine else []
+
+    def standardize(self, x: Tensor, context: Context) -> Tensor:
+        raise NotImplementedError
 
     def __call__(self, params: list[Tensor], x: Tensor, context: Context) -> Tensor:
-        gain, bias = params
-        standardized = layer_norm(x.unflatten(-1, (self.groups, self.width)), (self.width,))
-        return torch.addcmul(bias.unsqueeze(1), standardized.flatten(-2), gain.unsqueeze(1))
+        x = self.standardize(x, context)
+        return torch.addcmul(params[1].unsqueeze(1), x, params[0].unsqueeze(1)) if params else x
+
+
+@dataclass(frozen=True)
+class LayerNorm(Normalization):
+    """Over the units, for each sample (Ba et al., 2016)."""
+
+    groups: int  # layers that lie side by side in the input, each normalised by itself
+
+    def standardize(self, x: Tensor, context: Context) -> Tensor:
+        grouped = x.unflatten(-1, (self.groups, -1))
+        return layer_norm(grouped, (self.size // self.groups,)).flatten(-2)
+
+
+class BatchNorm(Normalization):
+    """Over the samples, for each unit (Ioffe and Szegedy, 2015). Outside training, running means
+    of the batches' statistics stand in, so that a sample's output depends on that sample alone."""
+
+    def first_statistics(self) -> Tensor:
+        return torch.stack([torch.zeros(self.size), torch.ones(self.size)])
+
+    def standardize(self, x: Tensor, context: Context) -> Tensor:
+        running = context.statistics
+        assert running is not None
+        if context.training:
+            mean = x.mean(1, keepdim=True)
+            variance = (x - mean).square().mean(1, keepdim=True)
+            running.lerp_(torch.cat([mean, variance], 1).detach(), MOMENTUM)
+        else:
+            mean, variance = running.chunk(2, 1)
+        return (x - mean) * (variance + 1e-5).rsqrt()
 
 
 @dataclass(frozen=True)

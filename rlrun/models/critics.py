@@ -18,8 +18,8 @@ class StateValue(Approximator):
 class ActionValue(Approximator):
     """Q(s, a) for continuous actions, as [copy, member, sample]: one row for each twin."""
 
-    def forward(self, obs: Tensor, action: Tensor) -> Tensor:
-        (value,) = self.network(obs, "value", action=action)
+    def forward(self, obs: Tensor, action: Tensor, training: bool = False) -> Tensor:
+        (value,) = self.network(obs, "value", action=action, training=training)
         return value.view(obs.shape[0], -1, obs.shape[1]).transpose(0, 1)
 
     def first(self, obs: Tensor, action: Tensor) -> Tensor:

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Generator, Tensor, nn
 
 from rlrun.models.blocks import (
     Activation,
+    BatchNorm,
     Block,
     ConcatAction,
     Constant,
@@ -51,6 +53,7 @@ class Layout:
     action_size: int = 0
     copies: int = 1  # independent networks under one optimizer, such as twin critics
     branched: bool = False  # each head has a last hidden layer to itself
+    batch_norm: bool = False  # in each hidden layer, in place of `settings.norm`
 
     @property
     def hidden(self) -> tuple[int, ...]:
@@ -59,6 +62,7 @@ class Layout:
     def blocks(self) -> tuple[dict[str, Block], dict[str, Block]]:
         """The trunk's, which run in turn, and the heads'. The flat weights have the same order."""
         settings = self.settings
+        linear = partial(Linear, init=settings.init, bf16=self.bf16, bias=settings.init != "table")
         trunk: dict[str, Block] = {}
         width, has_action = math.prod(self.obs_shape), False
         if settings.target:
@@ -70,15 +74,18 @@ class Layout:
         for depth, outputs in enumerate(self.hidden):
             branches = len(self.heads) if self.branched and depth == len(self.hidden) - 1 else 1
             total = branches * outputs
-            trunk[f"hidden{depth}"] = Linear(width, total, settings.init, 2**0.5, self.bf16)
-            if settings.norm == "layer":
-                trunk[f"norm{depth}"] = LayerNorm(outputs, groups=branches)
+            # Batch normalisation would take a bias away again.
+            trunk[f"hidden{depth}"] = linear(width, total, gain=2**0.5, bias=not self.batch_norm)
+            if self.batch_norm:
+                trunk[f"norm{depth}"] = BatchNorm(total, settings.affine)
+            elif settings.norm == "layer":
+                trunk[f"norm{depth}"] = LayerNorm(total, settings.affine, groups=branches)
             trunk[f"activation{depth}"] = Activation(settings.activation)
             width = outputs
         heads: dict[str, Block] = {}
         for name, head in self.heads.items():
-            linear = Linear(width, head.size, settings.init, head.gain, self.bf16)
-            heads[name] = Constant(head.size) if head.constant else linear
+            learned = linear(width, head.size, gain=head.gain)
+            heads[name] = Constant(head.size) if head.constant else learned
         return trunk, heads
 
 
@@ -99,6 +106,12 @@ class Network(Weights):
         for name, params in drawn[0].items():
             self.spans[name] = slice(len(self.sizes), len(self.sizes) + len(params))
             self.sizes += [param.numel() for param in params]
+        self.statistics = nn.Module()  # by block, each [member, copy, ...]
+        for name, block in blocks.items():
+            if (first := block.first_statistics()) is not None:
+                each = first.expand(len(generators), layout.copies, *first.shape)
+                self.statistics.register_buffer(name, each.clone())
+        save_as(self, statistics=self.statistics)
         self.encoder = next((b for b in trunk.values() if isinstance(b, Encoder)), None)
         for index, tensor in enumerate(self.encoder.untrained() if self.encoder else ()):
             self.register_buffer(f"untrained{index}", tensor, persistent=False)
@@ -108,10 +121,25 @@ class Network(Weights):
         reuses = self.encoder.weight_reuses() if self.encoder else 0
         return self.weights.shape[1] + self.layout.copies * reuses
 
+    def normalize_weights(self) -> None:
+        """Scale each hidden unit's incoming weights to length 1."""
+        flat = self.weights.detach()
+        params = list(flat.view(-1, sum(self.sizes)).split_with_sizes(self.sizes, 1))
+        for name in self.trunk:
+            if isinstance(block := self.blocks[name], Linear):
+                params[self.spans[name]] = block.with_unit_norms(params[self.spans[name]])
+        flat.copy_(torch.cat(params, 1).view_as(flat))
+
     def forward(
-        self, obs: Tensor, *heads: str, action: Tensor | None = None, first_copy: bool = False
+        self,
+        obs: Tensor,
+        *heads: str,
+        action: Tensor | None = None,
+        first_copy: bool = False,
+        training: bool = False,
     ) -> list[Tensor]:
-        """From [member, sample, obs] to [member * copies, sample, size] for each named head."""
+        """From [member, sample, obs] to [member * copies, sample, size] for each named head.
+        Only batch normalisation reads `training`."""
         layout, weights, x = self.layout, self.weights, obs
         if first_copy:
             weights = weights[:, : sum(self.sizes)]
@@ -120,9 +148,14 @@ class Network(Weights):
             x = x.repeat_interleave(layout.copies, 0)
             action = None if action is None else action.repeat_interleave(layout.copies, 0)
         # Every call cuts its parameters from the one leaf, so several calls' gradients add up.
-        params, context = list(weights.split_with_sizes(self.sizes, 1)), Context(action)
+        params = list(weights.split_with_sizes(self.sizes, 1))
+        statistics = {
+            name: each[:, 0] if first_copy else each.flatten(0, 1)
+            for name, each in self.statistics.named_buffers()
+        }
 
         def run(name: str, x: Tensor) -> Tensor:
+            context = Context(action, training, statistics.get(name))
             return self.blocks[name](params[self.spans[name]], x, context)
 
         for name in self.trunk:

@@ -46,10 +46,10 @@ class Parts:
         """With the layers `network.critic_hidden`, as the two kinds of Q below have."""
         return Network(replace(self._critic_layout, heads=heads), self.generators)
 
-    def action_value(self, copies: int) -> ActionValue:
+    def action_value(self, copies: int, batch_norm: bool = False) -> ActionValue:
         size = self.controls.size
         layout = replace(self._critic_layout, heads=VALUE_HEAD, action_size=size, copies=copies)
-        return ActionValue(Network(layout, self.generators))
+        return ActionValue(Network(replace(layout, batch_norm=batch_norm), self.generators))
 
     def action_values(self) -> ActionValues:
         heads = {"q": Head(self.choices.counts[0])}

@@ -1,0 +1,14 @@
+# CrossQ: soft actor-critic with batch- and weight-normalised critics.
+# Actions: Box
+name: crossq
+gamma: 0.99                # discount
+buffer_size: 1_000_000     # transitions kept for replay
+batch_size: 128            # samples in one gradient step
+warmup_steps: 5000         # random actions, and no updates, up to this step
+rollout_steps: 1           # steps of each env between rounds of updates
+gradient_steps: 1          # updates of the critics in each round
+n_steps: 3                 # rewards in a target before it bootstraps
+policy_delay: 2            # updates of the critics for each of the actor
+temperature: 0.01          # first weight of the entropy, which is then tuned at the rate optimizer.lr
+target_entropy: null       # null is minus half the number of action components
+noise_hold_steps: [1]      # exploration noise has a part for each, which is held for so many steps

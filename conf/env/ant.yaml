@@ -1,0 +1,2 @@
+# Run on four legs. Continuous actions. Needs the mujoco extra.
+id: Ant-v5

@@ -1,0 +1,2 @@
+# Run upright, with 17 joints. Continuous actions. Needs the mujoco extra.
+id: Humanoid-v5
