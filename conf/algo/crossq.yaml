@@ -8,7 +8,9 @@ warmup_steps: 5000         # random actions, and no updates, up to this step
 rollout_steps: 1           # steps of each env between rounds of updates
 gradient_steps: 1          # updates of the critics in each round
 n_steps: 3                 # rewards in a target before it bootstraps
+tau: 0.05                  # share by which the target critics follow at each update
+pessimism: 1.0             # 1 takes the smaller of the two critics, and 0 their mean
 policy_delay: 2            # updates of the critics for each of the actor
 temperature: 0.01          # first weight of the entropy, which is then tuned at the rate optimizer.lr
-target_entropy: null       # null is minus half the number of action components
-noise_hold_steps: [1]      # exploration noise has a part for each, which is held for so many steps
+target_entropy: null       # null is minus the number of action components
+noise_hold_steps: [1, 4, 16, 64]  # exploration noise has a part for each, which is held for so many steps

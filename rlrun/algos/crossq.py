@@ -1,12 +1,12 @@
 """CrossQ (Bhatt et al., 2024), with weight normalisation (Palenicek et al., 2025).
 
-SAC whose critics have batch normalisation, so that they learn in far fewer updates. The pairs
-(s, a) and (s', a') go through them as one batch: the two then share their statistics, and both
-sides of the TD error come from the same function. Normalisation ignores the weights' length, which
-would grow until steps no longer turn them, so it is set back to 1 after each step.
+SAC whose critics have batch normalisation, so that they learn in far fewer updates. That ignores
+the length of a unit's weights, which would grow until steps no longer turn them. So the length is
+set back to 1 after each step.
 
-Deviations: the networks are small enough for a CPU. Exploration noise is partly held for several
-steps. Temperature and entropy are as in this package's SAC.
+Deviations: the papers send (s, a) and (s', a') through the critics as one batch, so that both
+are normalised alike. Here running statistics do that, for half the arithmetic. As in the second
+paper, there is a target network. Exploration noise is partly held for several steps.
 """
 
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ from gymnasium.spaces import Box
 from torch import Tensor
 
 from rlrun.algos.batch import Replayed
-from rlrun.algos.estimators import n_step_target
+from rlrun.algos.estimators import replay_targets
 from rlrun.algos.feeds import Replay
 from rlrun.algos.off_policy import OffPolicy, q_loss, q_metrics
 from rlrun.algos.trainer import Appraisal, Fraction, Metrics, Scale
@@ -27,10 +27,19 @@ from rlrun.models.parts import Parts
 from rlrun.models.state import save_as
 from rlrun.settings import Count, Finite
 
+LOGGED_SAMPLES = 8  # of a batch, get a one-step TD error beside their n-step target
+
+
+def combine(q: Tensor, pessimism: Tensor) -> Tensor:
+    """From the twins' mean at 0 to their minimum at 1: [2, member, sample] to [member, sample]."""
+    return torch.lerp(q.mean(0), torch.minimum(*q), pessimism)
+
 
 class CrossQ(OffPolicy):
     @dataclass(frozen=True)
     class Settings(OffPolicy.Settings):
+        tau: Fraction
+        pessimism: Fraction
         policy_delay: Count
         temperature: Scale
         target_entropy: Finite | None
@@ -47,23 +56,22 @@ class CrossQ(OffPolicy):
         self.critic = parts.action_value(copies=2, batch_norm=True)
         self.actor.network.normalize_weights()
         self.critic.network.normalize_weights()
+        self.target_critic = self.critic.frozen_copy()
         self.log_alpha = Weights(settings.temperature.log())
         self.actor_optimizer = parts.optimizer(self.actor.network)
         self.critic_optimizer = parts.critic_optimizer(self.critic.network)
         self.alpha_optimizer = parts.optimizer(self.log_alpha)
         chosen = settings.target_entropy
-        self.target_entropy = -self.components / 2 if chosen is None else chosen
+        self.target_entropy = -self.components if chosen is None else chosen
         self.held_noise = HeldNoise(parts, settings.noise_hold_steps)
         self.noise_kind, self.noise_shape = "normal", self.held_noise.noise_shape
-        save_as(self, actor=self.actor, critic=self.critic, held_noise=self.held_noise)
+        save_as(self, actor=self.actor, critic=self.critic, target_critic=self.target_critic)
         save_as(self, log_alpha=self.log_alpha, alpha_optimizer=self.alpha_optimizer)
+        save_as(self, held_noise=self.held_noise)
 
     def feed(self) -> Replay:
         shape, delay = (self.settings.batch_size, self.components), self.settings.policy_delay
         return replace(super().feed(), noise_shape=shape, delay=delay, delayed_noise_shape=shape)
-
-    def alpha(self) -> Tensor:
-        return self.log_alpha.weights.detach().exp()
 
     def act(self, obs: Tensor, noise: Tensor) -> Tensor:
         held = self.held_noise(noise)
@@ -72,29 +80,32 @@ class CrossQ(OffPolicy):
     def best_action(self, obs: Tensor) -> Tensor:
         return self.actor(obs).mean.tanh()
 
+    def soft_value(self, obs: Tensor, noise: Tensor) -> Tensor:
+        """V(s) = Q(s, a) - alpha log pi(a|s), from one sampled action."""
+        action, log_prob = self.actor(obs).squashed_sample(noise[:, : obs.shape[1]])
+        q = combine(self.target_critic(obs, action), self.settings.pessimism)
+        return q - self.log_alpha.weights.exp() * log_prob
+
     def appraise(self, obs: Tensor) -> Appraisal:
-        policy = self.actor(obs)
-        action, log_prob = policy.squashed_sample(0 * policy.mean)
-        q = self.critic(obs, action)
-        return Appraisal(q[0], q.amin(0) - self.alpha() * log_prob, policy, squashed=True)
+        action = self.best_action(obs)
+        bootstrap = self.soft_value(obs, 0 * action)
+        return Appraisal(self.critic.first(obs, action), bootstrap, self.actor(obs), squashed=True)
 
     def update(self, batch: Replayed, noise: Tensor) -> Metrics:
-        with torch.no_grad():
-            last_action, log_prob = self.actor(batch.last_obs).squashed_sample(noise)
-        obs = torch.cat([batch.obs, batch.last_obs], 1)
-        action = torch.cat([batch.action, last_action], 1)
-        q, last_q = self.critic(obs, action, training=True).chunk(2, -1)
-        last_value = last_q.amin(0) - self.alpha() * log_prob
-        target = n_step_target(batch, last_value, self.settings.gamma)
+        target, one_step_target = replay_targets(
+            batch, lambda obs: self.soft_value(obs, noise), self.settings.gamma, LOGGED_SAMPLES
+        )
+        q = self.critic(batch.obs, batch.action, training=True)
         metrics = self.descend(critic=q_loss(q, target))
         self.critic.network.normalize_weights()
-        return metrics | q_metrics(q[0], target, target)
+        self.target_critic.follow(self.critic, self.settings.tau)
+        return metrics | q_metrics(q[0], target, one_step_target)
 
     def delayed_update(self, batch: Replayed, noise: Tensor) -> Metrics:
-        policy, alpha = self.actor(batch.obs), self.alpha()
+        policy, alpha = self.actor(batch.obs), self.log_alpha.weights.detach().exp()
         action, log_prob = policy.squashed_sample(noise)
-        smaller_q = torch.minimum(*self.critic(batch.obs, action))
-        metrics = self.descend(actor=batch.mean(alpha * log_prob - smaller_q))
+        q = combine(self.critic(batch.obs, action), self.settings.pessimism)
+        metrics = self.descend(actor=batch.mean(alpha * log_prob - q))
         self.actor.network.normalize_weights()
 
         surplus = -log_prob.detach() - self.target_entropy

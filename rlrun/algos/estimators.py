@@ -1,6 +1,7 @@
 """Returns and advantages. Shapes are [member, sample] unless stated; none carries a gradient."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -42,22 +43,20 @@ def episode_return(batch: Rollout, gamma: Tensor, next_value: Tensor | None) -> 
     return discounted_sum(batch, reward, gamma)
 
 
-def n_step_target(batch: Replayed, last_value: Tensor, gamma: Tensor) -> Tensor:
-    """r[0] + ... + gamma^(n-1) r[n-1] + gamma^n V(s[n]), where n is each sample's own span."""
-    discounts = gamma.unsqueeze(-1) ** torch.arange(batch.rewards.shape[-1], device=gamma.device)
-    last_value = torch.where(batch.last_terminated, 0, last_value.detach())
-    return (discounts * batch.rewards).sum(-1) + gamma**batch.span * last_value
-
-
 @torch.no_grad()
 def replay_targets(
-    batch: Replayed, value_of: Callable[[Tensor], Tensor], gamma: Tensor
+    batch: Replayed, value_of: Callable[[Tensor], Tensor], gamma: Tensor, logged: int | None = None
 ) -> tuple[Tensor, Tensor]:
-    """The n-step target, to learn from, and the one-step target, to log."""
-    one_step = td_target(batch, value_of(batch.next_obs), gamma)
-    if batch.rewards.shape[-1] == 1:
-        return one_step, one_step
-    return n_step_target(batch, value_of(batch.last_obs), gamma), one_step
+    """The n-step target, r[0] + ... + gamma^(n-1) r[n-1] + gamma^n V(s[n]), to learn from,
+    and the one-step target, to log. Where the two differ, only `logged` samples get the second."""
+    n = batch.rewards.shape[-1]
+    if n == 1:
+        return (one_step := td_target(batch, value_of(batch.next_obs), gamma)), one_step
+    few = replace(batch, reward=batch.reward[:, :logged], terminated=batch.terminated[:, :logged])
+    one_step = td_target(few, value_of(batch.next_obs[:, :logged]), gamma)
+    discounts = gamma.unsqueeze(-1) ** torch.arange(n, device=gamma.device)
+    last_value = torch.where(batch.last_terminated, 0, value_of(batch.last_obs))
+    return (discounts * batch.rewards).sum(-1) + gamma**batch.span * last_value, one_step
 
 
 def standardize(batch: Batch, x: Tensor) -> Tensor:

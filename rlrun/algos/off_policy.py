@@ -19,7 +19,7 @@ def q_loss(q: Tensor, target: Tensor) -> Tensor:
 def q_metrics(q: Tensor, target: Tensor, one_step_target: Tensor) -> Metrics:
     """From one critic's Q, [member, sample]."""
     return {
-        "td_delta": one_step_target - q,
+        "td_delta": one_step_target - q[:, : one_step_target.shape[1]],
         "critic/q_mean": q,
         "critic/target": target,
         "critic/error": target - q,

@@ -19,7 +19,9 @@ from rlrun.engine.program import Instruction
 THIN = 4  # an axis this short is unrolled, so that the vector lanes run along a longer one
 ACCUMULATORS = 8  # independent sums that it takes to keep a core's multiply-add units busy
 # A larger right-hand matrix leaves the core's caches, which libraries are better at filling.
-MAX_MATRIX, MAX_MATRIX_FOR_FEW_ROWS, FEW_ROWS = 2**14, 2**17, 16
+MAX_MATRIX, MAX_MATRIX_FOR_FEW_ROWS, FEW_ROWS = 2**15, 2**17, 16
+# The columns of a larger matrix evict one another from the cache, so it is transposed first.
+MAX_READ_BY_COLUMNS = 2**13
 # A minimax fit to tanh's relative error on [0, 8], highest power first.
 TANH_P = (1.14751479e-05, 0.00295581089, 0.129303577, 1.0)
 TANH_Q = (2.47324351e-07, 0.000239315375, 0.0238357984, 0.462636119, 1.0)
@@ -43,7 +45,8 @@ def bmm(a: Tensor, b: Tensor) -> Tensor:
         return torch.stack([(a * b[:, None, :, j]).sum(2) for j in range(columns)], 2)
     if inner * columns > (MAX_MATRIX if rows > FEW_ROWS else MAX_MATRIX_FOR_FEW_ROWS):
         return NotImplemented
-    a, b = _stored(a) if a.stride(2) == 1 else _stored(a.mT).mT, _stored(b)
+    by_columns = a.stride(2) != 1 and rows * inner <= MAX_READ_BY_COLUMNS
+    a, b = _stored(a.mT).mT if by_columns else _stored(a), _stored(b)
     # Inductor fuses the blocks' sums into one loop, which loads each row of b once for all.
     blocks = a.chunk(min(ACCUMULATORS, rows), 1)
     return torch.cat([(block.unsqueeze(3) * b.unsqueeze(1)).sum(2) for block in blocks], 1)

@@ -27,5 +27,7 @@ class Approximator(nn.Module):
         return twin
 
     def follow(self, leader: "Approximator", rate: Tensor | float) -> None:
-        """Polyak averaging: w += rate * (the leader's w - w)."""
+        """Polyak averaging: w += rate * (the leader's w - w), and so too any running statistics."""
         self.network.weights.lerp_(leader.network.weights.detach(), rate)
+        for name, own in self.network.statistics.named_buffers():
+            own.flatten(1).lerp_(leader.network.statistics.get_buffer(name).flatten(1), rate)

@@ -12,14 +12,15 @@ ACTIVATIONS = {"tanh": torch.tanh, "relu": torch.relu, "leaky_relu": leaky_relu}
 # Narrower products are bound by memory, so bfloat16 would cost them precision and gain nothing.
 MIN_BF16_WIDTH = 32
 SPARSITY = 0.9  # the share of a unit's weights that the sparse initialisation leaves at zero
-MOMENTUM = 0.01  # the share by which running statistics follow each batch's
+MOMENTUM = 0.1  # the share by which running statistics follow each batch's
+EPS = 1e-5
 
 
 class Context(NamedTuple):
     """What any block may read during one call of its network, beside the previous one's output."""
 
     action: Tensor | None  # of a critic Q(s, a), [member, sample, component]
-    training: bool = False  # normalise by this batch's statistics, and remember them
+    training: bool = False  # the call is one that the network learns from, so statistics may move
     statistics: Tensor | None = None  # the block's own running ones, which it changes in place
 
 
@@ -77,7 +78,7 @@ class Linear(Block):
 
 @dataclass(frozen=True)
 class Normalization(Block):
-    """gain * (x - mean) / sqrt(variance + 1e-5) + bias."""
+    """gain * (x - mean) / sqrt(variance + EPS) + bias."""
 
     size: int
     affine: bool  # or else there is no gain and no bias
@@ -101,12 +102,15 @@ class LayerNorm(Normalization):
 
     def standardize(self, x: Tensor, context: Context) -> Tensor:
         grouped = x.unflatten(-1, (self.groups, -1))
-        return layer_norm(grouped, (self.size // self.groups,)).flatten(-2)
+        return layer_norm(grouped, (self.size // self.groups,), eps=EPS).flatten(-2)
 
 
-class BatchNorm(Normalization):
-    """Over the samples, for each unit (Ioffe and Szegedy, 2015). Outside training, running means
-    of the batches' statistics stand in, so that a sample's output depends on that sample alone."""
+class BatchRenorm(Normalization):
+    """Over the samples, for each unit, by running means of the batches' statistics (Ioffe, 2017).
+
+    So the output is the same function in training and outside it. The gradient is still batch
+    normalisation's: it knows that shifting or stretching all of a unit's inputs changes nothing.
+    """
 
     def first_statistics(self) -> Tensor:
         return torch.stack([torch.zeros(self.size), torch.ones(self.size)])
@@ -118,9 +122,11 @@ class BatchNorm(Normalization):
             mean = x.mean(1, keepdim=True)
             variance = (x - mean).square().mean(1, keepdim=True)
             running.lerp_(torch.cat([mean, variance], 1).detach(), MOMENTUM)
-        else:
-            mean, variance = running.chunk(2, 1)
-        return (x - mean) * (variance + 1e-5).rsqrt()
+            # The same values, which now seem to autograd to be made of normalised ones.
+            scale = (variance + EPS).rsqrt()
+            x = (x - mean) * (scale / scale.detach()) + mean.detach()
+        running_mean, running_variance = running.chunk(2, 1)
+        return (x - running_mean) * (running_variance + EPS).rsqrt()
 
 
 @dataclass(frozen=True)

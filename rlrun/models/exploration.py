@@ -42,7 +42,7 @@ class HeldNoise(nn.Module):
         save_as(self, held=self.held)
 
     def forward(self, noise: Tensor) -> Tensor:
-        """From standard normal noise, [member, env, part, component], to [member, env, component]."""
+        """From standard normal noise, [member, env, part, component], to the parts' sum."""
         expired = self.clock.episode_steps.unsqueeze(-1) % self.hold_steps == 0
         self.held.copy_(torch.where(expired.unsqueeze(-1), noise, self.held))
         return self.held.sum(2) / len(self.hold_steps) ** 0.5

@@ -10,7 +10,7 @@ from torch import Generator, Tensor, nn
 
 from rlrun.models.blocks import (
     Activation,
-    BatchNorm,
+    BatchRenorm,
     Block,
     ConcatAction,
     Constant,
@@ -77,7 +77,7 @@ class Layout:
             # Batch normalisation would take a bias away again.
             trunk[f"hidden{depth}"] = linear(width, total, gain=2**0.5, bias=not self.batch_norm)
             if self.batch_norm:
-                trunk[f"norm{depth}"] = BatchNorm(total, settings.affine)
+                trunk[f"norm{depth}"] = BatchRenorm(total, settings.affine)
             elif settings.norm == "layer":
                 trunk[f"norm{depth}"] = LayerNorm(total, settings.affine, groups=branches)
             trunk[f"activation{depth}"] = Activation(settings.activation)
