@@ -10,7 +10,7 @@ from torch import Tensor
 from rlrun.algos.feeds import Episodes
 from rlrun.algos.trainer import Appraisal, Metrics, Scale, Trainer, Weight
 from rlrun.models.actions import Choices
-from rlrun.models.actors import CategoricalActor, GaussianActor
+from rlrun.models.actors import CategoricalActor, GaussianActor, Variance
 from rlrun.models.critics import VALUE_HEAD, StateValue
 from rlrun.models.distributions import Distribution, Gaussian
 from rlrun.models.network import Head, Network
@@ -35,7 +35,7 @@ class PolicyGradient(Trainer):
     class Settings(Trainer.Settings):
         entropy_weight: Weight
         value_weight: Weight
-        variance: Literal["learned", "state"]
+        variance: Variance
         initial_std: Scale
         bounded_mean: bool
 

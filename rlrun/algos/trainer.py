@@ -67,6 +67,7 @@ class Trainer(nn.Module, metaclass=_Seeded):
     can_share: ClassVar[bool] = False  # takes network=shared
     can_duel: ClassVar[bool] = False  # takes network=dueling
     actor_uses_critic: ClassVar[bool] = True  # False if the critic only observes
+    has_traces: ClassVar[bool] = False  # keeps an eligibility trace for each env and weight
 
     noise_kind: NoiseKind  # of the noise that `act` takes
     noise_shape: tuple[int, ...]  # of that noise, for one env
@@ -107,16 +108,19 @@ class Trainer(nn.Module, metaclass=_Seeded):
     def descend(self, actor: Tensor | None = None, critic: Tensor | None = None) -> Metrics:
         """One gradient step on each loss, [member]. Neither loss reaches the other network,
         unless they share a trunk: then the two gradients are added and clipped as one."""
-        losses = {"actor": actor, "critic": critic}
+        losses = _by_role(actor, critic)
+        grads = {role: self._optimizer(role).gradient(loss) for role, loss in losses.items()}
+        metrics = {f"loss/{role}": loss for role, loss in losses.items()}
+        return metrics | self.apply_gradients(**grads)
+
+    def apply_gradients(self, actor: Tensor | None = None, critic: Tensor | None = None) -> Metrics:
+        """The second half of `descend`, for gradients, [member, n], that are no loss's."""
         metrics: Metrics = {}
         steps: dict[Optimizer, tuple[Tensor, Tensor, Tensor]] = {}
-        for role, loss in losses.items():
-            if loss is None:
-                continue
-            optimizer = self.actor_optimizer if role == "actor" else self.critic_optimizer
-            grad, lr = optimizer.gradient(loss), optimizer.lr()
-            grad_norm = norm(grad)
-            metrics |= {f"loss/{role}": loss, f"grad_norm/{role}": grad_norm, f"lr/{role}": lr}
+        for role, grad in _by_role(actor, critic).items():
+            optimizer = self._optimizer(role)
+            grad_norm, lr = norm(grad), optimizer.lr()
+            metrics |= {f"grad_norm/{role}": grad_norm, f"lr/{role}": lr}
             if optimizer in steps:
                 grad = grad + steps[optimizer][0]
                 grad_norm = norm(grad)
@@ -124,3 +128,10 @@ class Trainer(nn.Module, metaclass=_Seeded):
         for optimizer, step in steps.items():
             optimizer.step(*step)
         return metrics
+
+    def _optimizer(self, role: str) -> Optimizer:
+        return self.actor_optimizer if role == "actor" else self.critic_optimizer
+
+
+def _by_role(actor: Tensor | None, critic: Tensor | None) -> dict[str, Tensor]:
+    return {role: x for role, x in (("actor", actor), ("critic", critic)) if x is not None}

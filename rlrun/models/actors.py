@@ -1,5 +1,6 @@
 """Networks that choose actions. Each names the heads it needs and reads them."""
 
+import math
 from typing import Literal
 
 import torch
@@ -15,6 +16,8 @@ from rlrun.models.network import Head
 # Small first outputs make the first policy nearly the same in every state.
 POLICY_GAIN = 0.01
 IMPOSSIBLE_LOGIT = -1e9
+
+Variance = Literal["learned", "state", "state_std"]
 
 
 class CategoricalActor(Approximator):
@@ -48,7 +51,7 @@ class GaussianActor(Approximator):
         self,
         build: Build,
         actions: Controls,
-        variance: Literal["learned", "state"],
+        variance: Variance,
         initial_std: Tensor,
         bounded_mean: bool,
     ) -> None:
@@ -63,6 +66,8 @@ class GaussianActor(Approximator):
         mean, spread = self.network(obs, "mean", "spread")
         if self.variance == "learned":
             std = self.initial_std.unsqueeze(-1) * spread.exp()
+        elif self.variance == "state_std":  # a head of 0 gives initial_std
+            std = self.initial_std.unsqueeze(-1) * softplus(spread) / math.log(2) + 1e-5
         else:  # the head gives a variance in the env's own units
             variance = softplus(spread).clamp(min=1e-30)  # the root's slope is infinite at 0
             std = (variance.sqrt() + 1e-5) / self.actions.half_range

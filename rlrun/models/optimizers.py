@@ -1,4 +1,4 @@
-"""The four update rules. Unlike torch.optim's, every hyperparameter may differ by member."""
+"""The update rules. Unlike torch.optim's, every hyperparameter may differ by member."""
 
 import math
 from collections.abc import Sequence
@@ -81,8 +81,27 @@ class AdamW(Adam):
         return super().direction(grad, weights) + self.weight_decay * weights
 
 
+class Adamax(UpdateRule):
+    def __init__(self, settings: Sequence[AdamSettings], weights: Tensor) -> None:
+        super().__init__()
+        self.mean_rate = setting(per_member(1 - s.beta1 for s in settings))
+        self.peak_decay = setting(per_member(s.beta2 for s in settings))
+        self.eps = setting(per_member(s.eps for s in settings))
+        self.mean = nn.Buffer(torch.zeros_like(weights))
+        self.peak = nn.Buffer(torch.zeros_like(weights))
+        self.mean_bias = nn.Buffer(torch.zeros_like(self.eps))
+        save_as(self, mean=self.mean, mean_bias=self.mean_bias, peak=self.peak)
+
+    def direction(self, grad: Tensor, weights: Tensor) -> Tensor:
+        self.mean.lerp_(grad, self.mean_rate)
+        self.peak.mul_(self.peak_decay).clamp_(min=grad.abs() + self.eps)
+        self.mean_bias.addcmul_(1 - self.mean_bias, self.mean_rate)
+        return self.mean / (self.mean_bias * self.peak)
+
+
 UPDATE_RULES: dict[str, type[UpdateRule]] = {
     "adam": Adam,
+    "adamax": Adamax,
     "adamw": AdamW,
     "rmsprop": RMSprop,
     "sgd": SGD,
