@@ -10,6 +10,7 @@ import gymnasium as gym
 import numpy as np
 import torch
 
+from rlrun.algos.feeds import Rollouts
 from rlrun.algos.trainer import Appraisal
 from rlrun.envs.corridor import CELLS, EXIT, RIGHT, STEP_REWARD, Corridor, exact_values
 from rlrun.envs.lookup import find_registration
@@ -43,6 +44,7 @@ class Replay:
     trace: dict[str, Any]
     steps: int  # over all the envs
     agreement: Agreement
+    learns_from_each_step: bool  # an update follows every step, and has no other sample
 
 
 def can_replay(settings: RunSettings) -> bool:
@@ -75,7 +77,9 @@ def replay(folder: Path, settings: RunSettings, steps: int) -> Replay:
             if routine.metrics.faulty or routine.collector.envs.errors:  # it diverged
                 break
     held = min(made, MAX_SHOWN_STEPS * settings.env.num_envs)
-    return Replay(walk.trace(), held, _compare(curves, episodes, deltas, min(made, steps)))
+    agreement = _compare(curves, episodes, deltas, min(made, steps))
+    alone = routine.learner.trainer.feed() == Rollouts(steps=1) and settings.env.num_envs == 1
+    return Replay(walk.trace(), held, agreement, alone)
 
 
 def _start(settings: RunSettings, walk: "_Walk") -> Routine:

@@ -6,6 +6,7 @@ from typing import Any
 
 from rlrun.algos.off_policy import OffPolicy
 from rlrun.algos.policy_gradient import PolicyGradient
+from rlrun.algos.trainer import Trainer
 from rlrun.analysis.pages import render
 from rlrun.explain import corridor, episode
 from rlrun.explain.actions import MAX_COMPONENTS
@@ -35,9 +36,11 @@ class Page:
     facts: list[str]
     notes: list[str]
     warnings: list[str] = field(default_factory=list)
+    learns_from_each_step: bool = False
 
     def html(self, folder: Path) -> str:
-        shown = {"generator": GENERATOR, "folder": folder, "terms": _terms(self.settings)}
+        terms = _terms(self.settings, self.learns_from_each_step)
+        shown = {"generator": GENERATOR, "folder": folder, "terms": terms}
         notes = self.notes + (_value_notes(self.settings) if "delta" in self.trace["steps"] else [])
         values = vars(self) | shown | {"notes": notes}
         return render("rlrun.explain", f"{self.template}.html", values)
@@ -75,10 +78,16 @@ def training_page(folder: Path, settings: RunSettings, summary: Summary) -> Page
             f"The agent shown is the first of {settings.env.num_envs}, which all learn into the"
             " same values and policy."
         )
-    if not _learns_from_each_step(settings):
+    alone = replay.learns_from_each_step
+    if not alone:
         notes.append(
             "Each step is judged by the values at that moment. An update learns from many steps at"
             " once, so it need not follow the TD error of any one."
+        )
+    if _trainer(settings).has_traces:
+        notes.append(
+            "Eligibility traces pass each TD error back to the episode's earlier steps, so it also"
+            " moves their cells."
         )
     facts = [
         _layers(network.hidden)
@@ -90,7 +99,7 @@ def training_page(folder: Path, settings: RunSettings, summary: Summary) -> Page
     ]
     outline = f"{counted(replay.steps, 'step')} replayed, matching {matched}"
     title = f"{settings.algo.name} learns the corridor"
-    return Page("corridor", title, settings, replay.trace, outline, facts, notes, warnings)
+    return Page("corridor", title, settings, replay.trace, outline, facts, notes, warnings, alone)
 
 
 def episode_page(policy: Policy, which: str, seed: int, max_frames: int | None) -> Page:
@@ -124,22 +133,17 @@ def _layers(widths: tuple[int, ...]) -> str:
     return f"hidden layers {list(widths)}" if widths else "one table entry per cell"
 
 
-def _is_a(settings: RunSettings, kind: type) -> bool:
-    return issubclass(trainer_class(settings.algo.name, settings.algo.target), kind)
+def _trainer(settings: RunSettings) -> type[Trainer]:
+    return trainer_class(settings.algo.name, settings.algo.target)
 
 
 def _scales_rewards(settings: RunSettings) -> bool:
     return settings.env.normalize_reward or settings.env.reward_scale != 1
 
 
-def _learns_from_each_step(settings: RunSettings) -> bool:
-    return settings.algo.name == "actor_critic" and settings.env.num_envs == 1
-
-
-def _terms(settings: RunSettings) -> dict[str, Any]:
-    state_values = _is_a(settings, PolicyGradient)
-    greedy = _is_a(settings, OffPolicy)
-    alone = _learns_from_each_step(settings)
+def _terms(settings: RunSettings, alone: bool) -> dict[str, Any]:
+    state_values = issubclass(_trainer(settings), PolicyGradient)
+    greedy = issubclass(_trainer(settings), OffPolicy)
     return {
         "gamma": settings.algo.scalars["gamma"],
         "value": "V(s)" if state_values else "Q(s, a)",

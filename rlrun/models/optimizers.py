@@ -84,19 +84,20 @@ class AdamW(Adam):
 class Adamax(UpdateRule):
     def __init__(self, settings: Sequence[AdamSettings], weights: Tensor) -> None:
         super().__init__()
-        self.mean_rate = setting(per_member(1 - s.beta1 for s in settings))
-        self.peak_decay = setting(per_member(s.beta2 for s in settings))
+        self.beta1 = setting(per_member(s.beta1 for s in settings))
+        self.beta2 = setting(per_member(s.beta2 for s in settings))
         self.eps = setting(per_member(s.eps for s in settings))
-        self.mean = nn.Buffer(torch.zeros_like(weights))
+        # Sums that fade by beta1, of the gradient and of the constant 1. Their ratio is the mean.
+        self.total = nn.Buffer(torch.zeros_like(weights))
+        self.count = nn.Buffer(torch.zeros_like(self.eps))
         self.peak = nn.Buffer(torch.zeros_like(weights))
-        self.mean_bias = nn.Buffer(torch.zeros_like(self.eps))
-        save_as(self, mean=self.mean, mean_bias=self.mean_bias, peak=self.peak)
+        save_as(self, total=self.total, count=self.count, peak=self.peak)
 
     def direction(self, grad: Tensor, weights: Tensor) -> Tensor:
-        self.mean.lerp_(grad, self.mean_rate)
-        self.peak.mul_(self.peak_decay).clamp_(min=grad.abs() + self.eps)
-        self.mean_bias.addcmul_(1 - self.mean_bias, self.mean_rate)
-        return self.mean / (self.mean_bias * self.peak)
+        self.total.mul_(self.beta1).add_(grad)
+        self.count.mul_(self.beta1).add_(1)
+        self.peak.mul_(self.beta2).clamp_(min=grad.abs() + self.eps)
+        return self.total / (self.count * self.peak)
 
 
 UPDATE_RULES: dict[str, type[UpdateRule]] = {

@@ -19,6 +19,9 @@ from rlrun.training.rules.probe import broken_by_network, check_rules, explainin
 from rlrun.training.rules.state import line_setting
 from rlrun.usercode.blame import BrokenRule, at_line, no_exit
 
+# Each env's traces take backward passes of their own, which are slow to run and to compile.
+MAX_TRACED_ENVS = 16
+
 
 def check(settings: RunSettings, spec: EnvSpec) -> dict[str, str]:
     """Raises `Refusal`, or returns the keys that have no effect on this run, with the reasons."""
@@ -26,6 +29,11 @@ def check(settings: RunSettings, spec: EnvSpec) -> dict[str, str]:
     trainer = trainer_class(settings.algo.name, settings.algo.target)
     check_actions(settings.algo.name, trainer, spec)
     check_network(settings, trainer, spec)
+    if trainer.has_traces and settings.env.num_envs > MAX_TRACED_ENVS:
+        raise Refusal(
+            f"{settings.algo.name} keeps eligibility traces for each env, so env.num_envs may be "
+            f"at most {MAX_TRACED_ENVS}. Use env.num_envs=1, or algo=a2c for many envs."
+        )
     if settings.solved.stop and settings.solved.threshold is None and spec.reward_threshold is None:
         raise Refusal(f"{spec.id} has no reward threshold to stop at. Set solved.threshold.")
     needed = memory.model_bytes(settings, spec)

@@ -9,12 +9,14 @@ from rlrun.algos.feeds import AsyncRollouts, Episodes, Feed, Replay
 from rlrun.envs.interface import EnvSpec
 from rlrun.errors import Refusal
 from rlrun.experience.fields import Field, transition_bytes
+from rlrun.registry import trainer_class
 from rlrun.settings import RunSettings
 from rlrun.system import limits
 from rlrun.training.chunk import Chunk
 
 FLOAT_BYTES = 4
 COPIES_OF_WEIGHTS = 16  # up to three networks, each with a gradient, two moments and a target
+COPIES_FOR_TRACES = 6  # for each env: two networks' traces, their gradients, and a product of both
 COPIES_OF_ACTIVATIONS = {"none": 8, "layer": 16}  # a norm keeps its input and its output too
 GYMNASIUM_ENV_BYTES, NUMBA_ENV_BYTES = 20_000, 8_000
 # Python and torch in the command itself, and what a forked worker or env comes to own of them.
@@ -34,8 +36,10 @@ def model_bytes(settings: RunSettings, spec: EnvSpec) -> dict[str, int]:
     }
     largest = max(weights, key=weights.__getitem__)  # stands for all the networks
     env_bytes = NUMBA_ENV_BYTES if spec.is_numba else GYMNASIUM_ENV_BYTES
+    has_traces = trainer_class(settings.algo.name, settings.algo.target).has_traces
+    copies = COPIES_OF_WEIGHTS + has_traces * envs * COPIES_FOR_TRACES
     parts = {
-        largest: weights[largest] * COPIES_OF_WEIGHTS * FLOAT_BYTES,
+        largest: weights[largest] * copies * FLOAT_BYTES,
         f"env.num_envs={envs}": envs * (env_bytes + 3 * spec.obs_size * FLOAT_BYTES),
     }
     if settings.env.backend == "async":
