@@ -37,6 +37,8 @@ SCENARIOS = {
     "ddpg": f"algo=ddpg algo.noise=parameter total_steps=1500 {REPLAY} {EAGER}",
     "sac_sweep_compiled": f"-m algo=sac seed=range(4) total_steps=20000 {REPLAY} {COMPILED}",
     "mixed_sweep": f"-m algo=actor_critic,mc_actor_critic seed=0,1,2 total_steps=1500 {EAGER}",
+    "stream_ac": f"algo=stream_ac env=pendulum optimizer=adamax total_steps=3000 {EAGER}",
+    "crossq": f"algo=crossq total_steps=1500 {REPLAY} {EAGER}",
     "ppo_compiled": f"algo=ppo env=pendulum total_steps=150000 {COMPILED}",
 }
 MOMENTS = ("training", "writing", "training", "starting", "training", "writing", "interrupt")

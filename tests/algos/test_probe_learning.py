@@ -184,6 +184,7 @@ def test_a_gaussian_policy_without_bounds(learns_best_action, algo):
 VARIANTS = [
     *((algo, "network=shared") for algo, trainer in TRAINERS.items() if trainer.can_share),
     ("mc_actor_critic", "algo.variance=state algo.bounded_mean=true"),
+    ("stream_ac", "algo.variance=state_std optimizer=adamax"),
     ("dqn", "network=dueling algo.double=false"),
     ("dqn", "network=dueling algo.double=true"),
     ("ddpg", "algo.noise=ou"),

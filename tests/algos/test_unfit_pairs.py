@@ -16,7 +16,16 @@ ENVS = {
     "env.id=probe_envs:MultiDiscreteAction-v0": MultiDiscrete,
     "env.id=probe_envs:MultiBinaryAction-v0": MultiBinary,
 }
-POLICY_GRADIENTS = {"reinforce", "mc_actor_critic", "actor_critic", "a2c", "a3c", "ppo"}
+POLICY_GRADIENTS = {
+    "reinforce",
+    "mc_actor_critic",
+    "actor_critic",
+    "stream_ac",
+    "a2c",
+    "a3c",
+    "ppo",
+}
+BOX_ONLY = {"ddpg", "td3", "sac", "crossq"}
 
 
 def refusal(*line):
@@ -43,20 +52,20 @@ def test_action_spaces(env, space):
     assert able == {algo for algo in TRAINERS if takes(algo, space)}
     assert able >= POLICY_GRADIENTS
     assert ("dqn" in able) == (space is Discrete)
-    assert all((algo in able) == (space is Box) for algo in ("ddpg", "td3", "sac"))
+    assert all((algo in able) == (space is Box) for algo in BOX_ONLY)
 
 
 def test_infinite_action_bounds():
     line = ("env.id=probe_envs:Unbounded-v0",)
     assert check_offers(*line) >= POLICY_GRADIENTS
-    for algo in ("ddpg", "td3", "sac"):
+    for algo in BOX_ONLY:
         assert "finite action bounds" in refusal(f"algo={algo}", *line)
 
 
 def test_a_shared_trunk():
     able = check_offers("network=shared")
     assert able >= POLICY_GRADIENTS - {"reinforce"}
-    assert able.isdisjoint({"reinforce", "dqn", "ddpg", "td3", "sac"})
+    assert able.isdisjoint({"reinforce", "dqn", *BOX_ONLY})
 
 
 def test_a_dueling_network():
@@ -93,6 +102,7 @@ class Pair(Branching):
         ("algo=dqn env=pendulum", "Try env=cartpole"),
         ("algo=reinforce env.id=probe_envs:Endless-v0", "env.max_episode_steps"),
         ("algo=mc_actor_critic env.id=probe_envs:Endless-v0", "env.max_episode_steps"),
+        ("algo=stream_ac env.num_envs=17", "env.num_envs may be at most 16"),
         ("env=cartpole network=tabular", "needs Discrete observations"),
         ("env=corridor network=tabular network.hidden=[8]", "no hidden layers"),
         ("env=corridor network=tabular network.critic_hidden=[8]", "network.critic_hidden"),

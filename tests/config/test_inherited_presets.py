@@ -5,6 +5,7 @@ from cli_support import resolve, write_files
 
 from rlrun.algos.ppo import PPO
 from rlrun.algos.sac import SAC
+from rlrun.algos.stream_ac import StreamAC
 from rlrun.config.files import CONF
 
 
@@ -17,6 +18,10 @@ class MyMyPPO(MyPPO):
 
 
 class MySAC(SAC):
+    pass
+
+
+class MyStreamAC(StreamAC):
     pass
 
 
@@ -37,6 +42,7 @@ def but_for_names(job):
         ("ppo", MyPPO, "preset=general"),
         ("ppo", MyPPO, "preset=null"),
         ("sac", MySAC, ""),
+        ("stream_ac", MyStreamAC, ""),
     ],
 )
 def test_a_subclass_has_its_parents_values(tmp_path, algo, trainer, line):

@@ -21,6 +21,10 @@ pytestmark = pytest.mark.skipif(not find_compiler(), reason="needs a C++ compile
 # Between them, the algorithms also cover every optimizer, network and kind of action.
 VARIETY = {
     "actor_critic": ["optimizer=sgd", "optimizer.momentum=0.5", "optimizer.lr=0.003"],
+    "stream_ac": [
+        *("env=pendulum", "optimizer=adamax", "optimizer.eps=0.01"),
+        *("network.activation=leaky_relu", "network.norm=layer", "network.affine=false"),
+    ],
     "a2c": ["env=pendulum", "network.shared=true", "optimizer=rmsprop", "optimizer.eps=0.01"],
     "ppo": ["optimizer=adamw", "optimizer.eps=0.001", "algo.rollout_steps=7"],
     "dqn": ["network.dueling=true", "algo.n_steps=3", "optimizer.eps=0.001"],

@@ -110,10 +110,15 @@ def test_whole_episodes_of_different_lengths_are_padded_and_masked(algo):
 
 @pytest.mark.parametrize("algo", [algo for algo in TRAINERS if takes(algo, Discrete)])
 def test_a_discrete_space_that_starts_below_zero_gets_all_its_actions_and_no_others(algo):
-    with started(plan(*alone(algo, "ShiftedDiscrete"), "env.num_envs=64")) as routine:
-        routine.collector.step()
-        assert set(routine.act.env_action.flatten().tolist()) == {-1, 0, 1}
-        assert routine.act.obs[0].unique(dim=0).tolist() == [[0, 0, 1], [0, 1, 0], [1, 0, 0]]
+    with started(plan(*alone(algo, "ShiftedDiscrete"), "env.num_envs=16")) as routine:
+        actions, observations = set(), set()
+        for _ in range(4):
+            routine.collector.step()
+            routine.take_episodes()
+            actions |= set(routine.act.env_action.flatten().tolist())
+            observations |= set(map(tuple, routine.act.obs[0].tolist()))
+    assert actions == {-1, 0, 1}
+    assert observations == {(0, 0, 1), (0, 1, 0), (1, 0, 0)}
 
 
 @pytest.mark.parametrize("warmup_steps", [0, 1000])

@@ -6,7 +6,7 @@ import re
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
-from support import quick
+from support import quick, takes
 
 import rlrun
 from rlrun.algos.a2c import A2C
@@ -21,7 +21,7 @@ def train(folder, *overrides):
 
 
 def on_ramp(folder, algo, *changes, actions=None):
-    actions = actions or ("box" if algo in ("ddpg", "td3", "sac") else "discrete")
+    actions = actions or ("discrete" if takes(algo, spaces.Discrete) else "box")
     env = ["env.id=explain_support:Ramp-v0", f"env.kwargs.actions={actions}"]
     tiny = [line for line in quick(algo) if not line.startswith(("env=", "env.max"))]
     return train(folder, *tiny, "total_steps=32", *env, *changes)

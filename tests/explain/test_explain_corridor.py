@@ -6,10 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from explain_support import explain, train
-from support import SMALL, episodes, scalars, where_used
+from gymnasium.spaces import Discrete
+from support import SMALL, episodes, scalars, takes, where_used
 
 from rlrun.explain import corridor
 from rlrun.records.summary import Summary
+from rlrun.registry import TRAINERS
 
 LESSON = ("experiment=corridor", "total_steps=300", "log.every_steps=1")
 DIFFERS = "This replay is not the run"
@@ -66,7 +68,9 @@ def test_the_marks_are_exact(tmp_path, changes, best, own):
     assert own is None or first["own"] == own
 
 
-@pytest.mark.parametrize("algo", ["reinforce", "mc_actor_critic", "a2c", "a3c", "ppo", "dqn"])
+@pytest.mark.parametrize(
+    "algo", [a for a in TRAINERS if takes(a, Discrete) and a != "actor_critic"]
+)
 def test_other_algorithms_replay_their_runs(tmp_path, algo):
     folder, envs = tmp_path / "run", 1 if algo == "a3c" else 2
     settings = [*where_used(algo, **SMALL | {"workers": 1}), f"env.num_envs={envs}"]
@@ -79,6 +83,14 @@ def test_other_algorithms_replay_their_runs(tmp_path, algo):
     if envs == 1:
         means = np.reshape(trace["steps"]["delta"], (-1, SMALL["rollout_steps"])).mean(1)
         assert means == pytest.approx([y for _, y in scalars(folder)["td_delta/mean"]], abs=1e-4)
+
+
+@pytest.mark.parametrize(("algo", "envs"), [("stream_ac", 1), ("stream_ac", 2), ("a2c", 1)])
+def test_the_page_says_what_an_update_learns_from(tmp_path, algo, envs):
+    train(tmp_path / "run", f"algo={algo}", "env=corridor", "total_steps=8", f"env.num_envs={envs}")
+    text = explain(tmp_path / "run")[0].read_text("utf-8")
+    assert ("Eligibility traces" in text) == (algo == "stream_ac")
+    assert ("many steps" in text) == ((algo, envs) != ("stream_ac", 1))
 
 
 @pytest.mark.parametrize("change", [("seed: 0", "seed: 1"), ("gamma: 0.9", "gamma: 0.899")])

@@ -22,6 +22,7 @@ from rlrun.cli.main import dispatch
 from rlrun.errors import Refusal
 from rlrun.experience.streams import Purpose, spawn_seeds
 from rlrun.explain import episode, frame_sampler
+from rlrun.registry import TRAINERS
 
 TESTS = Path(__file__).parents[1]
 OLD_RUNS, PATH = TESTS / "releases/0.2.0/runs/sweep", f"{TESTS}:{TESTS}/explain"
@@ -65,7 +66,9 @@ def logged_deltas(learner, raw, terminated):
 
 @pytest.mark.parametrize(("algo", "length"), [*((a, 8) for a in FUSED), ("a2c", 0), ("sac", 0)])
 def test_deltas_are_those_that_training_logs(tmp_path, algo, length):
-    on_ramp(tmp_path / "run", algo, *SCALED, f"env.kwargs.length={length}")
+    # A trainer with traces takes the episode's eight steps for one step of each env.
+    envs = ["env.num_envs=8"] * TRAINERS[algo].has_traces
+    on_ramp(tmp_path / "run", algo, *SCALED, *envs, f"env.kwargs.length={length}")
     trace = explain(tmp_path / "run", "--seed", 7)[1]
     expected = logged_deltas(*played(tmp_path / "run", 7), terminated=length == 8)
     assert trace["steps"]["delta"] == pytest.approx(expected[0].tolist(), abs=1e-4)
@@ -73,7 +76,7 @@ def test_deltas_are_those_that_training_logs(tmp_path, algo, length):
     assert trace["ending"] == ("terminated" if length else "truncated")
 
 
-@pytest.mark.parametrize("algo", ["ppo", "sac"])
+@pytest.mark.parametrize("algo", ["ppo", "stream_ac", "sac", "crossq"])
 def test_bands_hold_their_share_of_the_actions_that_the_env_would_get(tmp_path, algo):
     on_ramp(tmp_path / "run", algo, *["algo.initial_std=0.6"] * (algo == "ppo"), actions="box")
     first = explain(tmp_path / "run", "--seed", 0)[1]["steps"]["actions"][0]

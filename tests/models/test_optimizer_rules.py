@@ -15,9 +15,10 @@ OWN = {
     "sgd": [{"momentum": 0}, {"momentum": 0.8}],
     "rmsprop": [{"alpha": 0.99, "eps": 1e-5}, {"alpha": 0.5, "eps": 0.1}],
     "adam": ADAMS,
+    "adamax": ADAMS,
     "adamw": [ADAMS[0] | {"weight_decay": 0.01}, ADAMS[1] | {"weight_decay": 0.5}],
 }
-TORCH = {name.lower(): getattr(torch.optim, name) for name in ("SGD", "RMSprop", "Adam", "AdamW")}
+TORCH = {name: getattr(torch.optim, rule.__name__) for name, rule in UPDATE_RULES.items()}
 SCHEDULES = {
     "constant": lambda optimizer: lr_scheduler.ConstantLR(optimizer, 1.0),
     "linear": lambda optimizer: lr_scheduler.LinearLR(optimizer, 1.0, 0.0, STEPS),

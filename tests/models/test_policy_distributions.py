@@ -84,8 +84,18 @@ def test_a_variance_head_is_in_the_envs_units():
     close(trainer.policy_metrics(policy)["policy/std"], math.log(2) ** 0.5 + 1e-5)
 
 
-def test_a_variance_that_underflows_has_a_finite_gradient():
-    trainer = linear_trainer("a2c", "algo.variance=state", continuous=True)
+def test_a_deviation_head_starts_at_initial_std_in_half_ranges():
+    line = ("network.hidden=[]", "algo.variance=state_std", "algo.initial_std=0.4")
+    trainer = learner_of(plan(*quick("a2c", "OffCentre"), *line)).trainer
+    set_layer(trainer.actor, "spread", [0, math.log(3)], [0, 0])  # softplus: log 2 and log 4
+    policy = trainer.actor(column(1))
+    close(policy.std, [0.4 + 1e-5, 0.8 + 1e-5])
+    close(trainer.policy_metrics(policy)["policy/std"], (0.4 * 0.5 + 0.8 * 7.5) / 2, 1e-4)
+
+
+@pytest.mark.parametrize("variance", ["state", "state_std"])
+def test_a_variance_that_underflows_has_a_finite_gradient(variance):
+    trainer = linear_trainer("a2c", f"algo.variance={variance}", continuous=True)
     set_layer(trainer.actor, "spread", [0], [-200])
     entropy = trainer.actor(column(1)).entropy()
     assert trainer.actor_optimizer.gradient(entropy).isfinite().all()

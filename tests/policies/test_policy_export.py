@@ -21,12 +21,15 @@ from rlrun.registry import TRAINERS
 NORMALIZED = "env.normalize_obs=true"
 NESTED = "env.id=policy_support:Nested-v0"
 GATED = "network._target_=gated.Gated"
+STREAMING = ("network.activation=leaky_relu", "network.init=sparse")
+STREAMING += ("network.norm=layer", "network.affine=false")
 # An export takes a second, so each algorithm brings other networks and spaces along.
 # algo: (probe, continuous, overrides)
 CASES = {
     "reinforce": ("ShiftedDiscrete", False, ["network=tabular", "network.hidden=[]"]),
     "mc_actor_critic": (None, True, ["network=shared", NORMALIZED]),
     "actor_critic": ("MultiDiscreteObs", True, ["network.hidden=[]"]),
+    "stream_ac": (None, True, [*STREAMING, "network.hidden=[32]", NORMALIZED]),
     "a2c": ("MultiDiscreteAction", False, ["network.critic_hidden=[3]"]),
     "a3c": ("MultiBinaryAction", False, []),
     "ppo": ("ImageObs", True, ["network=cnn"]),

@@ -28,6 +28,7 @@ TARGETS = "actor critic target_actor target_critic"
 NAMES = {
     "ppo": ("actor critic", TWO, ""),
     "a2c network=shared": ("actor", "actor_optimizer", ""),
+    "stream_ac": ("actor critic", TWO, "actor_trace critic_trace continues"),
     "dqn": ("critic target_critic", "critic_optimizer", ""),
     "ddpg": (TARGETS, TWO, "action_noise.last"),
     "ddpg algo.noise=parameter": (f"{TARGETS} perturbed_actor", TWO, "weight_std"),
@@ -36,6 +37,7 @@ NAMES = {
 }
 STATISTICS = {
     "adam": "mean mean_bias square square_bias",
+    "adamax": "total count peak",
     "adamw": "mean mean_bias square square_bias",
     "rmsprop": "square",
     "sgd": "velocity",

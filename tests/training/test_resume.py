@@ -55,6 +55,7 @@ def test_every_algorithm_resumes_exactly(tmp_path, algo):
     [
         "ppo env.backend=gymnasium optimizer=rmsprop network.shared=true",
         "a2c env.backend=async optimizer=sgd optimizer.momentum=0.9",
+        "stream_ac env=pendulum env.num_envs=1 optimizer=adamax",
         "ddpg algo.noise=ou",
         "ddpg algo.noise=parameter algo.perturb_every_updates=3",
         "ppo env=lunar_lander env.randomize.gravity=[-11,-5]",
