@@ -10,6 +10,7 @@ from rlrun.algos.mc_actor_critic import MonteCarloActorCritic
 from rlrun.algos.ppo import PPO
 from rlrun.algos.reinforce import Reinforce
 from rlrun.algos.sac import SAC
+from rlrun.algos.stream_ac import StreamAC
 from rlrun.algos.td3 import TD3
 from rlrun.algos.trainer import Trainer
 from rlrun.errors import Refusal, did_you_mean
@@ -19,6 +20,7 @@ TRAINERS: dict[str, type[Trainer]] = {
     "reinforce": Reinforce,
     "mc_actor_critic": MonteCarloActorCritic,
     "actor_critic": ActorCritic,
+    "stream_ac": StreamAC,
     "a2c": A2C,
     "a3c": A3C,
     "ppo": PPO,

@@ -177,9 +177,14 @@ def idle_settings(settings: RunSettings, trainer: Trainer, spec: EnvSpec) -> dic
 def idle_layer_settings(network: NetworkSettings, trainer: Trainer) -> dict[str, str]:
     """Judged by the networks that the trainer has built."""
     layouts = [module.layout for module in trainer.modules() if isinstance(module, Network)]
+    layered = [layout for layout in layouts if layout.hidden]
     idle: dict[str, str] = {}
+    if network.norm == "none" and not any(layout.batch_norm for layout in layered):
+        idle["network.affine"] = "no layer is normalised; add network.norm=layer"
+    if layered and all(layout.batch_norm for layout in layered):
+        idle["network.norm"] = "only the critics have hidden layers, and those are batch-normalised"
     if not any([layout.hidden for layout in layouts] or network.hidden):
-        keys = ("network.activation", "network.norm")
+        keys = ("network.activation", "network.norm", "network.affine")
         idle |= dict.fromkeys(keys, "the network has no hidden layers")
     if network.init == "table":
         idle["network.critic_hidden"] = "a table has no hidden layers"
