@@ -1,0 +1,3 @@
+# @package _global_
+defaults: [stream_ac/general, _self_]
+total_steps: 800_000
