@@ -75,10 +75,10 @@ def learns_best_action(tmp_path, seeds):
 
     def check(algo, probe, *overrides, continuous=None, updates=None):
         easy = continuous is None and algo not in REPLAYING
-        line = [
-            *quick(algo, probe, continuous),
-            *fast(algo, updates or (25 if easy else 80)),
-        ]
+        updates = updates or (25 if easy else 80)
+        if algo == "crossq":  # its actor reads running statistics, which lag by 100 updates
+            updates += 100
+        line = [*quick(algo, probe, continuous), *fast(algo, updates)]
         if "network=tabular" not in overrides:
             line += ["network.activation=relu", "network.init=orthogonal"]
         line += ["network.hidden=[32]", *critic_at(0.06, algo, overrides), *overrides]
@@ -192,6 +192,7 @@ VARIANTS = [
     ("td3", "algo.noise=ou"),
     ("ppo", "env.normalize_obs=true env.normalize_reward=true"),
     ("sac", "env.normalize_obs=true"),
+    ("crossq", "env.normalize_obs=true env.normalize_reward=true network.norm=layer"),
 ]
 
 

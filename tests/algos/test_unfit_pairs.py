@@ -109,6 +109,11 @@ class Pair(Branching):
         ("env=corridor network=tabular network.critic_hidden=[]", "a table has no hidden"),
         ("env=corridor network=tabular network.norm=layer", "network.norm has no effect"),
         ("network.hidden=[] network.norm=layer", "network.norm has no effect"),
+        ("network.affine=false", "no layer is normalised"),
+        (
+            "algo=crossq network.hidden=[] network.critic_hidden=[4] network.norm=layer",
+            "batch-norm",
+        ),
         ("network.critic_hidden=[4,1] network.norm=layer", "one unit"),
         ("network=shared network.critic_hidden=[8]", "shares the actor's layers"),
         ("algo=dqn network.hidden=[4] network.critic_hidden=[8]", "only a critic"),

@@ -37,8 +37,24 @@ def test_every_override_is_accepted_and_changes_the_run(line):
         assert plan(*line.split(), *override.split()).settings != before.settings
 
 
+def usual_rates(*line):
+    return Advice(plan(*line).resolved.config, Summary("finished", 0), ()).usual_rates()
+
+
+@pytest.mark.parametrize("algo", TRAINERS)
+def test_no_general_presets_rate_is_called_unusual(algo):
+    assert usual_rates(f"algo={algo}", "preset=general") is None
+
+
+@pytest.mark.parametrize("lr", [1e-5, 5e-3])
+def test_an_unusual_rate_with_traces_is_set_back_to_the_presets(lr):
+    preset = plan("algo=stream_ac").settings.optimizer.lr
+    assert usual_rates("algo=stream_ac", f"optimizer.lr={lr}") == f"optimizer.lr={preset:g}"
+
+
 @pytest.mark.parametrize(
-    "line", ["algo=a2c", "algo=ppo env=pendulum", "algo=dqn env.id=FrozenLake-v1"]
+    "line",
+    ["algo=a2c", "algo=ppo env=pendulum", "algo=dqn env.id=FrozenLake-v1", "algo=stream_ac"],
 )
 def test_a_presets_steps_are_found_from_the_finished_config(line):
     settings = plan(*line.split()).settings

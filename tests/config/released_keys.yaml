@@ -12,6 +12,8 @@ algo/a2c: name gamma gae_lambda rollout_steps standardize entropy_weight value_w
 algo/a3c: name gamma workers gae_lambda rollout_steps entropy_weight value_weight variance initial_std
   bounded_mean
 algo/actor_critic: name gamma entropy_weight value_weight variance initial_std bounded_mean
+algo/crossq: name gamma buffer_size batch_size warmup_steps rollout_steps gradient_steps n_steps
+  policy_delay temperature target_entropy noise_hold_steps
 algo/ddpg: name gamma buffer_size batch_size warmup_steps rollout_steps gradient_steps n_steps tau
   noise noise_std ou_theta perturb_every_updates
 algo/dqn: name gamma buffer_size batch_size warmup_steps rollout_steps gradient_steps n_steps double
@@ -24,9 +26,11 @@ algo/reinforce: name gamma standardize bootstrap reduction entropy_weight value_
   bounded_mean
 algo/sac: name gamma buffer_size batch_size warmup_steps rollout_steps gradient_steps n_steps tau
   temperature tune_temperature target_entropy
+algo/stream_ac: name gamma trace_lambda entropy_weight value_weight variance initial_std bounded_mean
 algo/td3: name gamma buffer_size batch_size warmup_steps rollout_steps gradient_steps n_steps tau
   policy_delay target_noise_std target_noise_clip noise noise_std ou_theta
 optimizer/adam: name lr beta1 beta2 eps
+optimizer/adamax: name lr beta1 beta2 eps
 optimizer/adamw: name lr beta1 beta2 eps weight_decay
 optimizer/rmsprop: name lr alpha eps
 optimizer/sgd: name lr momentum

@@ -144,7 +144,9 @@ def test_target_actions_respect_and_span_each_dimensions_bounds(algo):
     with started(plan(*line, "env.num_envs=16")) as routine:
         trainer, given = routine.learner.trainer, []
         getattr(trainer, "target_actor", trainer.actor).network.weights.detach()[0, :2] = 50
-        trainer.target_critic.register_forward_pre_hook(lambda _, inputs: given.append(inputs[1]))
+        # Where one critic takes both, the next actions follow the replayed ones.
+        critic = getattr(trainer, "target_critic", trainer.critic)
+        critic.register_forward_pre_hook(lambda _, inputs: given.append(inputs[1][:, -64:]))
         routine.advance()
     to_env = routine.learner.actions.to_env
     close(given[0][0].amin(0), [-1, -1])

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from algo_support import REPLAYING
 from explain_support import explain, on_ramp
 from PIL import Image
 from support import FUSED
@@ -22,6 +23,7 @@ from rlrun.cli.main import dispatch
 from rlrun.errors import Refusal
 from rlrun.experience.streams import Purpose, spawn_seeds
 from rlrun.explain import episode, frame_sampler
+from rlrun.models.network import Network
 from rlrun.registry import TRAINERS
 
 TESTS = Path(__file__).parents[1]
@@ -51,6 +53,11 @@ def played(folder, seed):
 def logged_deltas(learner, raw, terminated):
     """What the trainer's own update reports for those steps."""
     trainer, obs, count = learner.trainer, learner.observe(raw), raw.shape[1] - 1
+    for network in (each for each in trainer.modules() if isinstance(each, Network)):
+        # As on the page, running statistics stand in for the batch's.
+        network.register_forward_pre_hook(
+            lambda _, args, named: (args, named | {"training": False}), with_kwargs=True
+        )
     last = torch.arange(count).unsqueeze(0) == count - 1
     reward = learner.scale_reward(raw[:, 1:, 0])
     action = trainer.best_action(obs[:, :-1]).detach()
@@ -69,7 +76,10 @@ def test_deltas_are_those_that_training_logs(tmp_path, algo, length):
     # A trainer with traces takes the episode's eight steps for one step of each env.
     envs = ["env.num_envs=8"] * TRAINERS[algo].has_traces
     on_ramp(tmp_path / "run", algo, *SCALED, *envs, f"env.kwargs.length={length}")
-    trace = explain(tmp_path / "run", "--seed", 7)[1]
+    file, trace = explain(tmp_path / "run", "--seed", 7)
+    text = file.read_text("utf-8")
+    assert ("As in training, V(s" in text) == (algo in REPLAYING)
+    assert ("running statistics" in text) == (algo == "crossq")
     expected = logged_deltas(*played(tmp_path / "run", 7), terminated=length == 8)
     assert trace["steps"]["delta"] == pytest.approx(expected[0].tolist(), abs=1e-4)
     assert trace["steps"]["reward"] == list(range(1, 9))
@@ -81,6 +91,7 @@ def test_bands_hold_their_share_of_the_actions_that_the_env_would_get(tmp_path, 
     on_ramp(tmp_path / "run", algo, *["algo.initial_std=0.6"] * (algo == "ppo"), actions="box")
     first = explain(tmp_path / "run", "--seed", 0)[1]["steps"]["actions"][0]
     learner, obs = played(tmp_path / "run", 0)
+    learner.trainer.held_noise = torch.nn.Identity()  # crossq's has a row for each env
     noise = torch.randn(1, 40_000, 2, generator=torch.Generator().manual_seed(0))
     drawn = learner.actions.to_env(learner.trainer.act(obs[:, :1], noise))[0].detach().numpy()
     expected = np.quantile(drawn, [0.025, 0.25, 0.75, 0.975], axis=0).T

@@ -14,7 +14,7 @@ from algo_support import (
     watch,
 )
 from gymnasium.spaces import Box
-from support import plan, quick, started, takes
+from support import plan, quick, started, takes, where_used
 
 ONE_ENV = ("env.num_envs=1", "algo.warmup_steps=0")
 
@@ -27,9 +27,10 @@ def playing_half(algo, *overrides):
 
 @pytest.mark.parametrize("algo", [algo for algo in REPLAYING if takes(algo, Box)])
 def test_warm_up_is_uniform_and_ends_at_its_step(algo):
-    trainer = linear_trainer(algo, "algo.warmup_steps=7", "env.num_envs=5")
+    unheld = where_used(algo, noise_hold_steps=[1])
+    trainer = linear_trainer(algo, "algo.warmup_steps=7", "env.num_envs=5", *unheld)
     shares, obs = column(0.01, 0.25, 0.5, 0.6, 0.99), column(0, 0, 0, 0, 0)
-    noise = torch.distributions.Normal(0, 1).icdf(shares)
+    noise = torch.distributions.Normal(0, 1).icdf(shares).view(1, 5, *trainer.noise_shape)
     trainer.clock.steps.fill_(6)
     close(trainer.act(obs, noise), 2 * shares - 1)
     trainer.clock.steps.fill_(7)

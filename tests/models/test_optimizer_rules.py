@@ -76,7 +76,8 @@ def test_actor_and_critic_have_their_own_rates(algo, still):
         before = {role: getattr(trainer, role).network.weights.clone() for role in rates}
         advance_to(routine, 40)
     for role, weights in before.items():
-        assert torch.equal(getattr(trainer, role).network.weights, weights) == (role == still)
+        moved = (getattr(trainer, role).network.weights - weights).abs().max()
+        assert (moved < 1e-5) == (role == still)  # scaling weights to length 1 again rounds them
 
 
 def test_a_schedule_follows_the_steps_taken_before_each_rollout():

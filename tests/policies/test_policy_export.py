@@ -36,6 +36,7 @@ CASES = {
     "dqn": (None, False, ["network=dueling", "network.norm=layer", NORMALIZED]),
     "ddpg": ("OffCentre", False, ["precision=bf16", "network.hidden=[32,32]"]),
     "td3": ("Bandit", False, [NESTED, "env.kwargs.dtype=int32", GATED]),
+    "crossq": ("OffCentre", False, ["network.norm=layer", "network.activation=relu", NORMALIZED]),
     "sac": ("Bandit", False, [NESTED, "env.kwargs.dtype=float64", NORMALIZED]),
 }
 

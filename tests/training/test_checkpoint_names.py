@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from algo_support import REPLAYING
 from support import plan, quick
 
 from rlrun import load_policy
@@ -34,6 +35,11 @@ NAMES = {
     "ddpg algo.noise=parameter": (f"{TARGETS} perturbed_actor", TWO, "weight_std"),
     "td3": (TARGETS, TWO, "action_noise.last"),
     "sac": ("actor critic target_critic log_alpha", f"{TWO} alpha_optimizer", ""),
+    "crossq": (
+        "actor critic critic.statistics.norm0 log_alpha",
+        f"{TWO} alpha_optimizer",
+        "held_noise.held",
+    ),
 }
 STATISTICS = {
     "adam": "mean mean_bias square square_bias",
@@ -82,7 +88,7 @@ def test_no_buffer_of_the_learner_is_left_out():
     assert sorted(saved) == sorted(set(map(id, learner.state_dict(keep_vars=True).values())))
 
 
-@pytest.mark.parametrize("line", [line for line in NAMES if line.startswith(("d", "td3", "sac"))])
+@pytest.mark.parametrize("line", [line for line in NAMES if line.split()[0] in REPLAYING])
 def test_renamed_attributes_keep_their_names(line, tmp_path, monkeypatch):
     """All that the trainer holds, but for the two optimizers that the contract names."""
     trainer = learner_of(line).trainer

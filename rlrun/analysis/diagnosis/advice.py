@@ -8,8 +8,9 @@ from rlrun.analysis.diagnosis.traits import traits
 from rlrun.config.presets import preset_steps
 from rlrun.records.summary import Summary
 
-# Adam and RMSprop divide the gradient's scale out, so much the same rates suit every env.
+# All rules but SGD divide the gradient's scale out, so much the same rates suit every env.
 USUAL_RATE, USUAL_SGD_RATE = 1e-3, 1e-2
+USUAL_TRACED_RATE = 3e-4  # with eligibility traces, where every single sample makes a step
 HIGH, HIGH_SGD, LOW = 10, 100, 0.1  # times the usual rate
 CRITIC_LEAD = 3  # the critic's usual rate, over the actor's
 SHORT = 0.5  # share of its preset's steps, up to which a run has not had the time to learn
@@ -23,7 +24,8 @@ class Advice:
         self.traits = traits(summary, config, tags)
         self.has_critic_rate = self.traits.has_critic_rate
         sgd = self.optimizer["name"] == "sgd"
-        self.usual = USUAL_SGD_RATE if sgd else USUAL_RATE
+        scale_free = USUAL_TRACED_RATE if "trace_lambda" in self.algo else USUAL_RATE
+        self.usual = USUAL_SGD_RATE if sgd else scale_free
         self.high = self.usual * (HIGH_SGD if sgd else HIGH)
         self.is_high, self.is_low = self.lr >= self.high, self.lr <= self.usual * LOW
         self.critic_is_high = self.has_critic_rate and self.critic_lr >= 5 * self.high
