@@ -9,6 +9,7 @@ import sys
 
 import numpy as np
 import pytest
+from algo_support import learner_of
 from interruptions import train_until
 from kills import results
 from support import FUSED, plan, quick
@@ -19,6 +20,7 @@ from rlrun.records import checkpoint
 from rlrun.records.checkpoint import LATEST, Checkpoint
 from rlrun.records.summary import Summary
 from rlrun.registry import TRAINERS
+from rlrun.training.memory import model_bytes
 
 EVERY_ROUND = ["checkpoint.every_seconds=1e-9", "checkpoint.max_time_share=1"]
 FAULTS = {
@@ -143,6 +145,8 @@ def test_a_real_write_error_gives_one_line_and_the_run_can_go_on(rlrun, tmp_path
     ("algo", "change"),
     [
         ("sac", "algo.buffer_size=1000000000000"),
+        ("crossq", "algo.batch_size=1000000000000"),
+        ("stream_ac", "network.hidden=[10000000, 10000000]"),
         ("dqn", "algo.batch_size=1000000000000"),
         ("ppo", "algo.rollout_steps=1000000000000"),
         ("a2c", "env.num_envs=1000000000000"),
@@ -154,3 +158,10 @@ def test_what_cannot_fit_in_memory_is_refused_by_name(algo, change):
     with pytest.raises(Refusal, match="does not fit in memory") as caught:
         plan(*quick(algo), change)
     assert str(caught.value).startswith(change)
+
+
+@pytest.mark.parametrize("algo", TRAINERS)
+def test_the_memory_estimate_covers_all_that_a_learner_holds(algo):
+    job = plan(*quick(algo), "network.hidden=[200,200]", "env.num_envs=16")
+    held = sum(buffer.nbytes for buffer in learner_of(job).buffers())
+    assert held < sum(model_bytes(job.settings, job.spec).values())
