@@ -59,7 +59,7 @@ def test_all_three_run_through_the_command(rlrun, tmp_path, flags, jobs):
     assert len({scalars(file.parent)["td_delta/mean"][-1] for file in files}) == jobs
 
 
-@pytest.mark.parametrize("algo", ["ddpg", "td3", "sac"])
+@pytest.mark.parametrize("algo", ["ddpg", "td3", "sac", "crossq"])
 def test_a_module_is_a_critic_that_sees_the_action(importable, algo):
     """rlrun does not join the action to this module's features, and there are no hidden layers."""
     line = [*quick(algo), "network._target_=gated.Gated", "network.hidden=[]"]

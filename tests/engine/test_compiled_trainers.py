@@ -128,6 +128,7 @@ class TestEachAlgorithm:
 
         job = plans(algo, "compiled")[-1]
         others = {"reduction": "sum", "variance": "state", "noise": "gaussian", "target_entropy": 3}
+        others |= {"noise_hold_steps": "[1,3]"}
         others |= {"noise": "ou"} if algo == "td3" else {}
         changes = [
             *("network.hidden=[16,13]", "network.init=orthogonal", "precision=bf16"),

@@ -80,6 +80,18 @@ def test_an_update_on_one_sample_is_finite(algo):
         assert optimizer not in after or not torch.equal(after[optimizer], before[optimizer])
 
 
+@pytest.mark.parametrize("algo", TRAINERS)
+def test_evaluating_and_appraising_change_no_trace_and_no_statistic(algo):
+    with started(plan(*alone(algo), "env.normalize_obs=true")) as routine:
+        advance_to(routine, 32)
+    learner, obs = routine.learner, torch.arange(5.0 * routine.learner.obs_size).view(1, 5, -1)
+    before = state(learner)
+    learner(obs)
+    together, first = learner.trainer.appraise(obs), learner.trainer.appraise(obs[:, :1])
+    assert_identical(state(learner), before)
+    close(together.value[:, 0], first.value)  # nor does one sample depend on another
+
+
 @pytest.mark.parametrize(("batch_size", "sizes"), [(3, [3, 3, 3, 1]), (5, [5, 5]), (64, [10])])
 @pytest.mark.parametrize("algo", [algo for algo in TRAINERS if has(algo, "epochs")])
 def test_each_epoch_uses_every_sample_once(algo, batch_size, sizes):

@@ -20,7 +20,7 @@ from rlrun.records.checkpoint import LATEST
 from rlrun.records.summary import Summary
 from rlrun.records.sweep import Listed, SweepIndex
 
-ALGOS = ("a2c", "dqn", "sac")
+ALGOS = ("a2c", "dqn", "sac", "stream_ac", "crossq")
 
 
 def until(condition):

@@ -130,7 +130,7 @@ def test_the_engine_is_chosen_for_the_whole_search(monkeypatch):
     assert (engine(4), engine(400), engine(400, math.inf)) == ("eager", "compiled", "eager")
 
 
-@pytest.mark.parametrize("algo", ["a2c", "reinforce", "sac"])
+@pytest.mark.parametrize("algo", ["a2c", "reinforce", "stream_ac", "sac", "crossq"])
 def test_a_job_that_pauses_and_moves_up_learns_as_if_it_had_not(tmp_path, algo):
     lines = [*quick(algo), "optimizer.schedule=linear"]
     plans = [plan(*lines, f"seed={seed}", f"optimizer.lr={seed}e-3") for seed in (1, 2)]
