@@ -1,4 +1,4 @@
-"""The four update rules. Unlike torch.optim's, every hyperparameter may differ by member."""
+"""The update rules. Unlike torch.optim's, every hyperparameter may differ by member."""
 
 import math
 from collections.abc import Sequence
@@ -81,8 +81,28 @@ class AdamW(Adam):
         return super().direction(grad, weights) + self.weight_decay * weights
 
 
+class Adamax(UpdateRule):
+    def __init__(self, settings: Sequence[AdamSettings], weights: Tensor) -> None:
+        super().__init__()
+        self.beta1 = setting(per_member(s.beta1 for s in settings))
+        self.beta2 = setting(per_member(s.beta2 for s in settings))
+        self.eps = setting(per_member(s.eps for s in settings))
+        # Sums that fade by beta1, of the gradient and of the constant 1. Their ratio is the mean.
+        self.total = nn.Buffer(torch.zeros_like(weights))
+        self.count = nn.Buffer(torch.zeros_like(self.eps))
+        self.peak = nn.Buffer(torch.zeros_like(weights))
+        save_as(self, total=self.total, count=self.count, peak=self.peak)
+
+    def direction(self, grad: Tensor, weights: Tensor) -> Tensor:
+        self.total.mul_(self.beta1).add_(grad)
+        self.count.mul_(self.beta1).add_(1)
+        self.peak.mul_(self.beta2).clamp_(min=grad.abs() + self.eps)
+        return self.total / (self.count * self.peak)
+
+
 UPDATE_RULES: dict[str, type[UpdateRule]] = {
     "adam": Adam,
+    "adamax": Adamax,
     "adamw": AdamW,
     "rmsprop": RMSprop,
     "sgd": SGD,

@@ -80,6 +80,18 @@ def test_an_update_on_one_sample_is_finite(algo):
         assert optimizer not in after or not torch.equal(after[optimizer], before[optimizer])
 
 
+@pytest.mark.parametrize("algo", TRAINERS)
+def test_evaluating_and_appraising_change_no_trace_and_no_statistic(algo):
+    with started(plan(*alone(algo), "env.normalize_obs=true")) as routine:
+        advance_to(routine, 32)
+    learner, obs = routine.learner, torch.arange(5.0 * routine.learner.obs_size).view(1, 5, -1)
+    before = state(learner)
+    learner(obs)
+    together, first = learner.trainer.appraise(obs), learner.trainer.appraise(obs[:, :1])
+    assert_identical(state(learner), before)
+    close(together.value[:, 0], first.value)  # nor does one sample depend on another
+
+
 @pytest.mark.parametrize(("batch_size", "sizes"), [(3, [3, 3, 3, 1]), (5, [5, 5]), (64, [10])])
 @pytest.mark.parametrize("algo", [algo for algo in TRAINERS if has(algo, "epochs")])
 def test_each_epoch_uses_every_sample_once(algo, batch_size, sizes):
@@ -110,10 +122,15 @@ def test_whole_episodes_of_different_lengths_are_padded_and_masked(algo):
 
 @pytest.mark.parametrize("algo", [algo for algo in TRAINERS if takes(algo, Discrete)])
 def test_a_discrete_space_that_starts_below_zero_gets_all_its_actions_and_no_others(algo):
-    with started(plan(*alone(algo, "ShiftedDiscrete"), "env.num_envs=64")) as routine:
-        routine.collector.step()
-        assert set(routine.act.env_action.flatten().tolist()) == {-1, 0, 1}
-        assert routine.act.obs[0].unique(dim=0).tolist() == [[0, 0, 1], [0, 1, 0], [1, 0, 0]]
+    with started(plan(*alone(algo, "ShiftedDiscrete"), "env.num_envs=16")) as routine:
+        actions, observations = set(), set()
+        for _ in range(4):
+            routine.collector.step()
+            routine.take_episodes()
+            actions |= set(routine.act.env_action.flatten().tolist())
+            observations |= set(map(tuple, routine.act.obs[0].tolist()))
+    assert actions == {-1, 0, 1}
+    assert observations == {(0, 0, 1), (0, 1, 0), (1, 0, 0)}
 
 
 @pytest.mark.parametrize("warmup_steps", [0, 1000])
@@ -139,7 +156,9 @@ def test_target_actions_respect_and_span_each_dimensions_bounds(algo):
     with started(plan(*line, "env.num_envs=16")) as routine:
         trainer, given = routine.learner.trainer, []
         getattr(trainer, "target_actor", trainer.actor).network.weights.detach()[0, :2] = 50
-        trainer.target_critic.register_forward_pre_hook(lambda _, inputs: given.append(inputs[1]))
+        # Where one critic takes both, the next actions follow the replayed ones.
+        critic = getattr(trainer, "target_critic", trainer.critic)
+        critic.register_forward_pre_hook(lambda _, inputs: given.append(inputs[1][:, -64:]))
         routine.advance()
     to_env = routine.learner.actions.to_env
     close(given[0][0].amin(0), [-1, -1])
