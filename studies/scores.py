@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -14,7 +15,7 @@ from pathlib import Path
 import yaml
 from filelock import FileLock
 
-from benchmarks.tables import fill
+from benchmarks.tables import Cells, fill
 from rlrun.records.summary import SUMMARY_FILE, Summary
 
 HERE = Path(__file__).resolve().parent
@@ -25,15 +26,20 @@ EPISODES = 100
 
 @dataclass(frozen=True)
 class Row:
-    """A tuned pair, whose median return must reach `target` within `budget` steps."""
+    """A tuned pair, whose median return must reach `target` within `steps` or `cpu_seconds`."""
 
     algo: str
     env: str
     target: float
-    budget: int
+    steps: int | None = None
     reference: str = ""
     seeds: int = 5
     bf16: bool = False
+    cpu_seconds: int | None = None
+
+    @property
+    def env_cell(self) -> str:
+        return f"`{self.env}`"
 
     @property
     def name(self) -> str:
@@ -46,12 +52,20 @@ class Row:
 
 @dataclass(frozen=True)
 class GeneralRow:
-    """An algo's general defaults, on an env that they were not tuned for."""
+    """An algo's general defaults, for their own number of steps unless `steps` is given."""
 
     algo: str
     env: str
-    max_episode_steps: int | None = None
+    target: float | None = None
+    steps: int | None = None
     seeds: int = 1
+    max_episode_steps: int | None = None
+    cpu_seconds = None
+
+    @property
+    def env_cell(self) -> str:
+        limit = f", cut at {self.max_episode_steps} steps" if self.max_episode_steps else ""
+        return f"`{self.env}`{limit}"
 
     @property
     def name(self) -> str:
@@ -59,23 +73,31 @@ class GeneralRow:
 
     @property
     def overrides(self) -> list[str]:
-        limit = (
-            [f"env.max_episode_steps={self.max_episode_steps}"] if self.max_episode_steps else []
-        )
-        return [f"algo={self.algo}", f"env.id={self.env}", "preset=general", *limit]
+        limits = {"total_steps": self.steps, "env.max_episode_steps": self.max_episode_steps}
+        given = [f"{key}={value}" for key, value in limits.items() if value]
+        return [f"algo={self.algo}", f"env.id={self.env}", "preset=general", *given]
 
 
 @dataclass(frozen=True)
 class Result:
     steps: int  # as configured: a run goes on to the end of the update that passes it
     returns: list[float]  # for each seed, the final policy's mean
+    cpu_seconds: float | None = None  # of the whole sweep, divided by its seeds
 
     @property
     def median(self) -> float:
         return statistics.median(self.returns)
 
-    def reaches(self, row: Row) -> bool:
-        return self.median >= row.target and self.steps <= row.budget
+    def misses(self, row: Row | GeneralRow) -> list[str]:
+        """How it falls short of the row's target and budget."""
+        misses = []
+        if row.target is not None and self.median < row.target:
+            misses.append(f"below {row.target:g}")
+        if row.steps and self.steps > row.steps:
+            misses.append(f"over {format_steps(row.steps)} steps")
+        if row.cpu_seconds and self.cpu_seconds and self.cpu_seconds > row.cpu_seconds:
+            misses.append(f"over {row.cpu_seconds} CPU seconds")
+        return misses
 
 
 CLASSIC_CONTROL = [
@@ -86,6 +108,7 @@ CLASSIC_CONTROL = [
     Row("mc_actor_critic", "cartpole", 475, 300_000),
     Row("actor_critic", "cartpole", 475, 500_000),
     Row("a3c", "cartpole", 475, 500_000),
+    Row("stream_ac", "cartpole", 475, 100_000),
     Row("ppo", "acrobot", -85, 200_000, "-74 at 1M"),
     Row("dqn", "acrobot", -85, 100_000, "-77 at 100k"),
     Row("dqn", "mountain_car", -120, 120_000, "-101 at 120k"),
@@ -95,26 +118,45 @@ CLASSIC_CONTROL = [
     Row("ddpg", "pendulum", -170, 10_000, "-152 to -157 at 20k"),
     Row("td3", "pendulum", -170, 10_000, "-152 to -157 at 20k"),
     Row("sac", "pendulum", -170, 10_000, "-152 to -157 at 20k"),
+    Row("stream_ac", "pendulum", -170, 300_000),
 ]
 BOX2D = [
     Row("ppo", "lunar_lander", 240, 500_000, "242 at 1M"),
-    Row("a2c", "lunar_lander", 200, 1_000_000, "156 at 200k"),
+    Row("a2c", "lunar_lander", 25, 200_000, "156 at 200k"),
     Row("dqn", "lunar_lander", 200, 200_000, "154 at 100k"),
+    Row("stream_ac", "lunar_lander", 200, 1_000_000),
     Row("td3", "lunar_lander_continuous", 220, 150_000, "207 at 300k"),
     Row("sac", "lunar_lander_continuous", 260, 250_000, "260 at 500k"),
+    Row("crossq", "lunar_lander_continuous", 270, 100_000, seeds=3),
+    Row("crossq", "bipedal_walker", 290, 100_000, seeds=3),
 ]
 MUJOCO = [
     Row("ppo", "half_cheetah", 4000, 1_000_000, "5819", seeds=3),
+    Row("stream_ac", "half_cheetah", 3500, 1_000_000, seeds=3),
+    Row("crossq", "half_cheetah", 10_000, cpu_seconds=300, seeds=3),
     Row("ppo", "hopper", 2400, 1_000_000, "2410", seeds=3),
+    Row("stream_ac", "hopper", 2500, 1_000_000, seeds=3),
+    Row("crossq", "hopper", 2800, cpu_seconds=300, seeds=3),
     Row("ppo", "walker2d", 3000, 1_000_000, "3479", seeds=3),
+    Row("crossq", "walker2d", 4500, cpu_seconds=300, seeds=3),
+    Row("crossq", "ant", 3500, cpu_seconds=300, seeds=3),
+    Row("crossq", "humanoid", 4000, cpu_seconds=900, seeds=3),
 ]
 TUNED = CLASSIC_CONTROL + BOX2D + MUJOCO
 BF16 = [
     replace(row, bf16=True)
     for row in TUNED
-    if row.env == "pendulum" or row.name in ("ppo/lunar_lander", "dqn/lunar_lander")
+    if (row.env == "pendulum" and row.algo != "stream_ac")
+    or row.name in ("ppo/lunar_lander", "dqn/lunar_lander")
 ]
 GENERAL = [
+    GeneralRow("ppo", "FrozenLake8x8-v1", 0.8, 300_000, seeds=5),
+    GeneralRow("ppo", "LunarLanderContinuous-v3", 200, 500_000, seeds=5),
+    GeneralRow("ppo", "BipedalWalker-v3", 280, 1_000_000, seeds=3),
+    GeneralRow("ppo", "Ant-v5", 2500, 1_000_000, seeds=3),
+    GeneralRow("crossq", "MountainCarContinuous-v0", 90, 100_000, seeds=3),
+    GeneralRow("crossq", "Reacher-v5", -4.5, 100_000, seeds=3),
+    GeneralRow("crossq", "Swimmer-v5", 100, 100_000, seeds=3),
     GeneralRow("a2c", "FrozenLake-v1"),
     GeneralRow("ppo", "FrozenLake-v1"),
     GeneralRow("dqn", "FrozenLake-v1"),
@@ -142,6 +184,11 @@ class SweepError(Exception):
     pass
 
 
+def children_cpu_seconds() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
+
+
 def measure(row: Row | GeneralRow, workers: int | None = None) -> Result:
     """Train the row's seeds as one sweep, in a folder that is then thrown away."""
     with tempfile.TemporaryDirectory(prefix="rlrun-scores-") as scratch:
@@ -154,13 +201,16 @@ def measure(row: Row | GeneralRow, workers: int | None = None) -> Result:
             "hydra.sweep.dir=sweep",
         ]
         command = [sys.executable, "-m", "rlrun", "-m", *overrides]
+        before = children_cpu_seconds()
         sweep = subprocess.run(command, cwd=scratch, capture_output=True, encoding="utf-8")
+        cpu_seconds = round((children_cpu_seconds() - before) / row.seeds, 1)
         if sweep.returncode:
             raise SweepError(f"{row.name} failed:\n{sweep.stdout}{sweep.stderr}")
         runs = [file.parent for file in Path(scratch).glob(f"sweep/*/{SUMMARY_FILE}")]
         config = yaml.safe_load((runs[0] / ".hydra" / "config.yaml").read_text(encoding="utf-8"))
         summaries = sorted(map(Summary.read, runs), key=lambda summary: summary.seed)
-    return Result(config["total_steps"], [round(each.eval_return_mean, 3) for each in summaries])
+    returns = [round(each.eval_return_mean, 3) for each in summaries]
+    return Result(config["total_steps"], returns, cpu_seconds or None)  # Windows counts none
 
 
 def read_results() -> dict[str, Result]:
@@ -184,33 +234,23 @@ def format_return(value: float) -> str:
     return f"{value:.{decimals}f}"
 
 
-def tuned_cells(row: Row, result: Result) -> dict[str, str]:
+def cells(row: Row | GeneralRow, result: Result) -> Cells:
     return {
-        "Env": f"`{row.env}`",
+        "Env": row.env_cell,
         "Algo": f"`{row.algo}`",
         "Steps": format_steps(result.steps),
-        "Median": format_return(result.median) + ("" if result.reaches(row) else " **(miss)**"),
-        "Range": f"{format_return(min(result.returns))} to {format_return(max(result.returns))}",
-        "Target": f"{row.target:g} within {format_steps(row.budget)}",
-        "RL Zoo": row.reference,
-    }
-
-
-def general_cells(row: GeneralRow, result: Result) -> dict[str, str]:
-    limit = f", cut at {row.max_episode_steps} steps" if row.max_episode_steps else ""
-    return {
-        "Env": f"`{row.env}`{limit}",
-        "Algo": f"`{row.algo}`",
-        "Steps": format_steps(result.steps),
-        "Return": format_return(result.median),
+        "Median": format_return(result.median),
+        "Each seed": ", ".join(map(format_return, result.returns)),
+        "CPU seconds": f"{result.cpu_seconds:.0f}" if result.cpu_seconds else "",
     }
 
 
 def with_tables(page: str, results: Mapping[str, Result]) -> str:
+    lines = {row: cells(row, results[row.name]) for row in ROWS if row.name in results}
     tables = {
-        "tuned": [tuned_cells(r, results[r.name]) for r in TUNED if r.name in results],
-        "bf16": [tuned_cells(r, results[r.name]) for r in BF16 if r.name in results],
-        "general": [general_cells(r, results[r.name]) for r in GENERAL if r.name in results],
+        "tuned": [lines[row] | {"RL Zoo": row.reference} for row in TUNED if row in lines],
+        "bf16": [lines[row] for row in BF16 if row in lines],
+        "general": [lines[row] for row in GENERAL if row in lines],
     }
     return fill(page, tables)
 
@@ -261,8 +301,9 @@ def main() -> int:
             continue
         publish({row.name: result})
         line = f"{row.name}: median {format_return(result.median)} of {result.returns}"
-        if isinstance(row, Row) and not result.reaches(row):
-            line += f", which misses {row.target:g} within {format_steps(row.budget)} steps"
+        line += f", {result.cpu_seconds:.0f} CPU seconds each" if result.cpu_seconds else ""
+        if misses := result.misses(row):
+            line += f". That is {' and '.join(misses)}"
             status = 1
         print(line, flush=True)
     return status

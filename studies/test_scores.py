@@ -18,7 +18,7 @@ def for_each(rows):
 @for_each(scores.CLASSIC_CONTROL)
 def test_the_preset_reaches_its_target(row):
     result = scores.measure(row)
-    assert result.reaches(row), result
+    assert not result.misses(row), result
 
 
 @for_each(scores.TUNED + scores.GENERAL)
@@ -26,7 +26,8 @@ def test_the_row_was_measured_at_the_length_of_its_preset(row):
     preset = row.env if row in scores.TUNED else "general"
     text = (ROOT / "conf" / "preset" / row.algo / f"{preset}.yaml").read_text(encoding="utf-8")
     result = scores.read_results()[row.name]
-    assert result.steps == yaml.safe_load(text)["total_steps"]
+    typed = row.steps if row in scores.GENERAL else None
+    assert result.steps == (typed or yaml.safe_load(text)["total_steps"])
     assert len(result.returns) == row.seeds
 
 
@@ -41,17 +42,23 @@ def test_filling_an_empty_table_keeps_the_text_after_it():
     assert "between" in scores.with_tables(page, scores.read_results())
 
 
-@pytest.mark.parametrize(
-    ("steps", "returns", "missed"),
-    [
-        (200_000, [9, 9, 475, 500, 500], False),
-        (200_000, [474, 474, 474, 500, 500], True),
-        (200_001, [500] * 5, True),
-    ],
-)
-def test_a_row_misses_by_its_median_or_by_its_steps(steps, returns, missed):
+def test_a_table_shows_every_seed_and_replaces_the_old_one():
     page = "before\n<!-- tuned -->\nstale\n<!-- end -->\nafter\n"
-    new = scores.with_tables(page, {"a2c/cartpole": scores.Result(steps, returns)})
-    assert ("(miss)" in new) == missed
+    new = scores.with_tables(page, {"a2c/cartpole": scores.Result(200_000, [500, 9, 75.04], 12.4)})
+    assert "| `cartpole` | `a2c` | 200k | 75.0 | 500, 9.00, 75.0 | 12 |" in new
     assert "stale" not in new
     assert new.startswith("before\n") and new.endswith("after\n")
+
+
+@pytest.mark.parametrize(
+    ("result", "misses"),
+    [
+        (scores.Result(200_000, [9, 9, 475, 500, 500], 300), []),
+        (scores.Result(200_000, [474, 474, 474, 500, 500], 300), ["below 475"]),
+        (scores.Result(200_001, [500], 300), ["over 200k steps"]),
+        (scores.Result(200_000, [500], 301), ["over 300 CPU seconds"]),
+    ],
+)
+def test_a_row_misses_by_its_median_its_steps_or_its_seconds(result, misses):
+    assert result.misses(scores.Row("a2c", "cartpole", 475, 200_000, cpu_seconds=300)) == misses
+    assert result.misses(scores.GeneralRow("a2c", "Taxi-v4")) == []

@@ -39,6 +39,7 @@ def test_a_score_is_measured():
     overrides = [*scores.CLASSIC_CONTROL[0].overrides, "total_steps=100"]
     result = scores.measure(SimpleNamespace(name="tiny", overrides=overrides, seeds=2), workers=1)
     assert (result.steps, len(result.returns)) == (100, 2)
+    assert result.cpu_seconds > 0
 
 
 def test_diagnoses_are_counted_and_their_advice_is_tried(monkeypatch, capsys):
