@@ -7,6 +7,7 @@ rollout_steps: 128         # steps of each env per rollout
 epochs: 10                 # passes over each rollout
 batch_size: 128            # samples in one gradient step
 clip_range: 0.2            # no gain from moving a probability ratio further than this from 1
+target_kl: null            # skip a rollout's other updates once policy/approx_kl is above this
 standardize: true          # give each minibatch's advantages mean 0 and deviation 1
 entropy_weight: 0.0        # bonus for a more random policy
 value_weight: 0.5          # weight of the critic's loss

@@ -1,6 +1,9 @@
 """The ways in which a trainer can ask to be fed. `rlrun.training` carries them out."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from torch import Tensor
 
 
 @dataclass(frozen=True)
@@ -13,11 +16,15 @@ class Rollouts:
 @dataclass(frozen=True)
 class Minibatches:
     """Step every env `steps` times and call `prepare(rollout)`. Then, `epochs` times over,
-    shuffle the samples that it returned and call `update(minibatch)` on each part."""
+    shuffle the samples that it returned and call `update(minibatch)` on each part.
+
+    `stop_above` holds limits for metrics of `update`, by tag. An update in which a metric's mean
+    is above its limit is that member's last on this rollout."""
 
     steps: int
     epochs: int
     batch_size: int
+    stop_above: Mapping[str, Tensor | float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,9 @@ A2C takes one gradient step on a rollout and throws it away. PPO takes many, on 
 minibatches. As the policy drifts from the one that acted, samples are weighted by the ratio of the
 two probabilities, and clipping that ratio removes the incentive to drift far.
 
-Deviation: advantages are standardised within each minibatch, as in most implementations. Unlike
-many of those, and like the paper, it does not clip the value loss or stop early on a KL limit.
+Deviations: as in most implementations, advantages are standardised within each minibatch, and a
+rollout's updates can stop once the drift passes `target_kl`. Like the paper, it does not clip the
+value loss.
 """
 
 from dataclasses import dataclass
@@ -44,13 +45,15 @@ class PPO(PolicyGradient):
         epochs: Count
         batch_size: Count
         clip_range: Scale
+        target_kl: Scale | None
         standardize: bool
 
     settings: Settings
 
     def feed(self) -> Minibatches:
         settings = self.settings
-        return Minibatches(settings.rollout_steps, settings.epochs, settings.batch_size)
+        limits = {} if settings.target_kl is None else {"policy/approx_kl": settings.target_kl}
+        return Minibatches(settings.rollout_steps, settings.epochs, settings.batch_size, limits)
 
     def prepare(self, batch: Rollout) -> tuple[Samples, Metrics]:
         """Judge the rollout once, by the networks that gathered it."""

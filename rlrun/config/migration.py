@@ -13,6 +13,7 @@ class Added(NamedTuple):
 
 # Every key that conf/ has gained since release 0.2.0.
 ADDED_KEYS: dict[str, Added] = {
+    "algo.target_kl": Added(None, only=("ppo",)),
     "network.affine": Added(True),
     "network.critic_hidden": Added(None),
     "network.norm": Added("none"),

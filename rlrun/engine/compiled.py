@@ -31,6 +31,7 @@ class Compiled(Runner):
             for name in graphs[0]
         }
         self.living = list(range(len(graphs)))
+        self.paused: set[int] = set()
         self.living_calls: dict[str, list[Call]] = {name: [] for name in self.by_member}
         self._list_calls()
         for name, calls in self.living_calls.items():
@@ -40,9 +41,18 @@ class Compiled(Runner):
         self.living = [other for other in self.living if other != member]
         self._list_calls()
 
+    def pause(self, member: int, buffers: Sequence[Tensor]) -> None:
+        self.paused.add(member)
+        self._list_calls()
+
+    def unpause(self) -> None:
+        self.paused.clear()
+        self._list_calls()
+
     def _list_calls(self) -> None:
+        members = [member for member in self.living if member not in self.paused]
         for name, calls in self.by_member.items():
-            self.living_calls[name][:] = [call for member in self.living for call in calls[member]]
+            self.living_calls[name][:] = [call for member in members for call in calls[member]]
 
 
 def _in_turn(calls: Sequence[Call]) -> None:

@@ -6,7 +6,7 @@ checkpoints go on using the originals, so nothing outside this file knows about 
 
 import copy
 import gc
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 
 import torch
@@ -25,6 +25,7 @@ def has_gpu() -> bool:
 
 class OnDevice(Runner):
     def __init__(self, entries: Mapping[str, Entry], device: str) -> None:
+        super().__init__(entries)
         self.device, self.is_cuda = device, torch.device(device).type == "cuda"
         buffers = {id(b): b for entry in entries.values() for b in entry.buffers()}
         self.twins = {
@@ -42,6 +43,9 @@ class OnDevice(Runner):
         graphs = {name: _graph_of(each.on_device) for name, each in self.exchanges.items()}
         self.calls = {n: partial(self.exchanges[n].around, run) for n, run in graphs.items()}
         self.engine = "compiled"
+
+    def pause(self, member: int, buffers: Sequence[Tensor]) -> None:
+        super().pause(member, [self.twins[id(buffer)] for buffer in buffers])
 
     def upload(self, buffers: Iterable[Tensor], rows: Rows | None = None) -> None:
         index = rows and torch.from_numpy(rows())

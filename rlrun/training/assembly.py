@@ -10,6 +10,7 @@ from rlrun.models.network import Network
 from rlrun.registry import trainer_class
 from rlrun.settings import RunSettings
 from rlrun.training.asynchronous import AsyncRoutine
+from rlrun.training.early_stopping import EarlyStoppingRoutine
 from rlrun.training.learner import Learner
 from rlrun.training.replay import ReplayRoutine
 from rlrun.training.routines import EpisodeRoutine, MinibatchRoutine, RolloutRoutine, Routine
@@ -31,6 +32,8 @@ def routine_for(learner: Learner, spec: EnvSpec, feed: Feed | None = None) -> Ro
             return RolloutRoutine(learner, feed.steps)
         case AsyncRollouts():
             return AsyncRoutine(learner, feed)
+        case Minibatches() if feed.stop_above:
+            return EarlyStoppingRoutine(learner, feed)
         case Minibatches():
             return MinibatchRoutine(learner, feed)
         case Replay():

@@ -4,6 +4,7 @@ so a compiled graph is only ever given tensors of the shapes that it was built f
 import dataclasses
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -89,6 +90,16 @@ class Update(Entry):
             elif self.quantities[name] is Quantity.REWARD:
                 tensors[name] = self.learner.scale_reward(tensor)
         return tensors
+
+    def reported(self, tag: str) -> np.ndarray:
+        """A view of one metric's columns of the report."""
+        start = sum(list(self.widths.values())[: list(self.widths).index(tag)])
+        return self.report.numpy()[:, start : start + self.widths[tag]]
+
+    def counted(self, tag: str) -> np.ndarray:
+        """A view of which of those are no padding."""
+        valid, shape = self.valid.numpy(), self.reported(tag).shape
+        return valid if valid.shape == shape else np.ones(shape, bool)
 
     def write_report(self, metrics: Metrics) -> None:
         for tag, value in () if self.widths else metrics.items():

@@ -9,23 +9,20 @@ COUNT = 5
 
 
 class FirstDeltas:
-    def __init__(self, alive: np.ndarray) -> None:
-        self.alive = alive
+    def __init__(self, alive: np.ndarray, learning: np.ndarray) -> None:
+        self.alive, self.learning = alive, learning
         self.values = np.full((len(alive), COUNT), np.nan)
 
     def watch(self, calls: dict[str, Call], name: str, entry: Update) -> None:
         """Wraps the entry's call in `calls`, and unwraps it once it has nothing more to tell."""
         if "td_delta" not in entry.widths:
             return
-        call, widths = calls[name], list(entry.widths.values())
-        index = list(entry.widths).index("td_delta")
-        deltas = entry.report.numpy()[:, sum(widths[:index]) : sum(widths[: index + 1])]
-        valid = entry.valid.numpy()
+        call, deltas, counted = calls[name], entry.reported("td_delta"), entry.counted("td_delta")
 
         def call_and_keep() -> None:
             call()
-            real = np.isfinite(deltas) & (valid if valid.shape == deltas.shape else True)
-            for member in np.flatnonzero(self.alive).tolist():
+            real = np.isfinite(deltas) & counted
+            for member in np.flatnonzero(self.learning).tolist():
                 known = [*self.of(member), *deltas[member, real[member]]][:COUNT]
                 self.values[member, : len(known)] = known
             if not np.isnan(self.values[self.alive]).any():

@@ -21,10 +21,11 @@ UPPER_EDGES = np.concatenate([-_EDGES[-2::-1], [0.0], _EDGES])
 class MetricWindow:
     """Sums over the updates since the last logged point, for each member and tag."""
 
-    def __init__(self, entries: Iterable[Update], alive: np.ndarray) -> None:
-        members = len(alive)
-        self.alive = alive
-        self.tags = list(dict.fromkeys(["td_delta", *(tag for e in entries for tag in e.widths)]))
+    def __init__(self, tags: Iterable[str], learning: np.ndarray) -> None:
+        """A report counts for the members that are `learning` at the time."""
+        members = len(learning)
+        self.learning = learning
+        self.tags = list(dict.fromkeys(["td_delta", *tags]))
         self.sums = np.tile(EMPTY, (members, len(self.tags), 1))
         self.buckets = np.zeros((members, 2 * SIDE), np.int64)
         self.faulty = False  # some living member reported a number that is not finite
@@ -34,7 +35,7 @@ class MetricWindow:
         if not entry.widths:
             return run
         columns = np.array([(self.tags.index(tag), width) for tag, width in entry.widths.items()])
-        arrays = (entry.report.numpy(), entry.valid.numpy(), columns, self.alive)
+        arrays = (entry.report.numpy(), entry.valid.numpy(), columns, self.learning)
         add = bind(_add, *arrays, self.sums, self.buckets)
 
         def run_and_add() -> None:
@@ -43,6 +44,13 @@ class MetricWindow:
                 self.faulty = True
 
         return run_and_add
+
+    def add(self, tag: str, values: np.ndarray) -> None:
+        """One sample for each member, [member], that no entry reports."""
+        sums = self.sums[:, self.tags.index(tag)]
+        sums[:, COUNT] += self.learning
+        sums[:, SUM] += self.learning * values
+        sums[:, SQUARES] += self.learning * values**2
 
     def state(self, member: int) -> dict[str, np.ndarray]:
         """Writable views, by their names in a checkpoint."""
@@ -107,14 +115,14 @@ def _add(
     report: np.ndarray,
     valid: np.ndarray,
     columns: np.ndarray,
-    alive: np.ndarray,
+    learning: np.ndarray,
     sums: np.ndarray,
     buckets: np.ndarray,
 ) -> bool:
     """Add one report to the sums. Returns whether it held a number that is not finite."""
     found = False
     for m in range(report.shape[0]):
-        if not alive[m]:
+        if not learning[m]:
             continue
         start = 0
         for column in range(columns.shape[0]):

@@ -42,6 +42,10 @@ class Routine:
     def entries(self) -> dict[str, Entry]:
         return {"act": self.act, **self.updates}
 
+    def tags(self) -> list[str]:
+        """Of the metrics, which a dry run finds."""
+        return [tag for entry in self.updates.values() for tag in entry.widths]
+
     def dry_run(self) -> None:
         """Run each entry once, so that it lays out its buffers, and undo what that learnt."""
         with self.undoing():
@@ -63,9 +67,10 @@ class Routine:
     def start(self, runner: Runner, envs: Envs, seeds: Sequence[int]) -> None:
         self.runner, calls = runner, runner.calls
         self.alive = np.ones(self.learner.members, bool)
-        self.metrics = MetricWindow(self.updates.values(), self.alive)
+        self.learning = self.alive.copy()  # alive, and not sitting out the rest of a round
+        self.metrics = MetricWindow(self.tags(), self.learning)
         self.run = {name: self.metrics.after(e, calls[name]) for name, e in self.updates.items()}
-        self.first_deltas = FirstDeltas(self.alive)
+        self.first_deltas = FirstDeltas(self.alive, self.learning)
         for name, entry in self.updates.items():
             self.first_deltas.watch(self.run, name, entry)
         self.collector = self._collector(envs)
@@ -92,7 +97,7 @@ class Routine:
 
     def retire(self, member: int) -> None:
         """Its envs, streams and counters stand still from now on."""
-        self.alive[member] = self.collector.active[member] = False
+        self.alive[member] = self.learning[member] = self.collector.active[member] = False
         self.runner.retire(member)
 
     def download(self) -> None:
@@ -203,8 +208,13 @@ class MinibatchRoutine(Routine):
     def noises(self) -> dict[str, Noise]:
         return super().noises() | {"shuffle": self.sampler.noise}
 
-    def learn(self) -> None:
-        self.run["prepare"]()
+    def minibatches(self) -> Iterator[None]:
+        """Puts each in the update's buffers in turn."""
         for rows, valid in self.sampler:
             self.rows[...], self.valid[...] = rows, valid
+            yield
+
+    def learn(self) -> None:
+        self.run["prepare"]()
+        for _ in self.minibatches():
             self.run["update"]()
