@@ -1,6 +1,5 @@
 """Runs the real command, and reads the folders that it leaves."""
 
-import json
 import shlex
 import shutil
 import subprocess
@@ -47,24 +46,15 @@ class Lab:
         self._rlrun(name, ["-m", *overrides.split(), f"seed=range({seeds})"], workers + places)
         return [Run(folder / str(seed)) for seed in range(seeds)]
 
-    def evaluate(self, name: str, run: Run, overrides: str, episodes: int) -> float:
-        """The mean return of the run's final policy in an env changed by the overrides."""
-        arguments = ["eval", str(run.folder), "--episodes", str(episodes), "--json"]
-        record = f"{run.folder.relative_to(self.folder)}/eval-{name}"
-        return json.loads(self._rlrun(record, [*arguments, *overrides.split()], []))["mean"]
-
-    def _rlrun(self, name: str, arguments: list[str], incidental: list[str]) -> str:
-        """What the command prints. One that has already succeeded under this name is not run
-        again, whatever its `incidental` arguments were."""
+    def _rlrun(self, name: str, arguments: list[str], incidental: list[str]) -> None:
+        """A command that has already succeeded under this name is not run again, whatever its
+        `incidental` arguments were."""
         command, record = shlex.join(["rlrun", *arguments]), self.folder / f"{name}.txt"
-        if record.exists():
-            recorded, _, output = record.read_text(encoding="utf-8").partition("\n")
-            if recorded == command:
-                return output
+        if record.exists() and record.read_text(encoding="utf-8").partition("\n")[0] == command:
+            return
         print(command, file=sys.stderr)
         shutil.rmtree(self.folder / name, ignore_errors=True)
         output = subprocess.check_output(
             [sys.executable, "-m", "rlrun", *arguments, *incidental], encoding="utf-8"
         )
         record.write_text(f"{command}\n{output}", encoding="utf-8")
-        return output
