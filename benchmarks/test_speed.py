@@ -4,7 +4,7 @@ import sys
 
 import pytest
 import reports
-from speed import results, solve, survey, workloads
+from speed import locomotion, results, solve, survey, workloads
 from speed.probes import LENGTHS
 from speed.programs import Rlrun, launch, timing
 from speed.rows import Contender, Record, Result, Row, measure
@@ -39,6 +39,13 @@ def test_a_target_is_held_against_the_fastest_peer_of_each_round():
 def test_unsolved_seeds_count_against_rlrun():
     ours = [{"seconds": s, "solved": ok} for s, ok in ((1, False), (2, True), (4, True))]
     assert solve.speedup(record({"ours": ours, "SB3": [{"seconds": 12}] * 3}), "ours") == [3]
+
+
+@pytest.mark.parametrize(("solved", "expected"), [(True, "3x"), (False, "over 3x")])
+def test_a_peer_that_was_stopped_gives_a_lower_bound(solved, expected):
+    ours = [{"seconds": s, "solved": ok} for s, ok in ((1, False), (2, True), (4, True))]
+    theirs = record({"peer": [{"seconds": 12, "solved": solved}]})
+    assert locomotion.speedup(record({"rlrun": ours}), theirs, "peer") == expected
 
 
 @pytest.mark.parametrize(

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from tables import Cells, fill
 
-from speed import chart, commands, overhead, solve, survey, workloads
+from speed import chart, commands, locomotion, overhead, solve, survey, workloads
 from speed.machine import HERE, ROOT
 from speed.rows import Record, Records, Result
 
-PARTS = (workloads, overhead, solve, survey, commands)
+PARTS = (workloads, overhead, solve, locomotion, survey, commands)
 ROWS = [row for part in PARTS for row in part.ROWS]
 RESULTS = HERE / "speed.json"
 PAGE = ROOT / "docs" / "benchmarks.md"

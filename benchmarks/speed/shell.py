@@ -12,7 +12,6 @@ from pathlib import Path
 
 from speed.machine import CORES, HERE, ROOT
 
-LIMIT_SECONDS = 900
 RLRUN = (sys.executable, "-m", "rlrun")
 # TMPDIR is among them because PyTorch keeps its precompiled headers there.
 GRAPH_CACHES = ("JAX_COMPILATION_CACHE_DIR", "RLRUN_CACHE_DIR", "TMPDIR", "TORCHINDUCTOR_CACHE_DIR")
@@ -25,6 +24,7 @@ class ContenderError(Exception):
 @dataclass(frozen=True)
 class Outcome:
     seconds: float  # from launch to exit
+    cpu_seconds: float  # of the command and its children
     peak_mib: float  # of the largest process
     output: str
     folder: Path
@@ -64,6 +64,7 @@ class Shell:
         cwd: Path | None = None,
         status: int = 0,
         gpu: bool = False,
+        limit_seconds: int = 900,
     ) -> Outcome:
         command, cwd = list(map(str, words)), cwd or self.new_folder()
         self.graphs.mkdir(exist_ok=True)
@@ -76,7 +77,7 @@ class Shell:
             "NUMBA_CACHE_DIR": str(self.numba),
             "PYTHONPATH": f"{ROOT}:{HERE}:{ROOT / 'examples'}",  # this checkout's rlrun is timed
         }
-        limit = ["timeout", "--foreground", "--kill-after=10", str(LIMIT_SECONDS)]
+        limit = ["timeout", "--foreground", "--kill-after=10", str(limit_seconds)]
         pin = ["taskset", "--cpu-list", ",".join(map(str, self.cores[:cores]))]
         with tempfile.TemporaryFile("w+", encoding="utf-8") as log:
             start = time.perf_counter()
@@ -92,4 +93,5 @@ class Shell:
             raise ContenderError(
                 f"{output[-2000:]}\nExit status {process.returncode} from: {shlex.join(command)}"
             )
-        return Outcome(seconds, usage.ru_maxrss / 1024, output, cwd)
+        cpu_seconds = usage.ru_utime + usage.ru_stime
+        return Outcome(seconds, cpu_seconds, usage.ru_maxrss / 1024, output, cwd)

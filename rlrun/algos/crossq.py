@@ -18,7 +18,7 @@ from torch import Tensor
 from rlrun.algos.batch import Replayed
 from rlrun.algos.estimators import replay_targets
 from rlrun.algos.feeds import Replay
-from rlrun.algos.off_policy import OffPolicy, q_loss, q_metrics
+from rlrun.algos.off_policy import OffPolicy, q_loss, q_metrics, temperature_loss
 from rlrun.algos.trainer import Appraisal, Fraction, Metrics, Scale
 from rlrun.models.actors import SquashedActor
 from rlrun.models.exploration import HeldNoise
@@ -108,10 +108,10 @@ class CrossQ(OffPolicy):
         metrics = self.descend(actor=batch.mean(alpha * log_prob - q))
         self.actor.network.normalize_weights()
 
-        surplus = -log_prob.detach() - self.target_entropy
-        metrics["loss/temperature"] = batch.mean(self.log_alpha.weights * surplus)
-        self.alpha_optimizer.descend(metrics["loss/temperature"])
+        loss = temperature_loss(self.log_alpha.weights, log_prob, self.target_entropy)
+        self.alpha_optimizer.descend(loss)
         return metrics | {
+            "loss/temperature": loss,
             "policy/entropy": -log_prob,
             "policy/std": policy.std.mean(-1),
             "exploration/temperature": alpha,

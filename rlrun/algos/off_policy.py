@@ -1,4 +1,4 @@
-"""What the replay methods share: their settings, warm-up, and the loss of a critic Q(s, a)."""
+"""What the replay methods share: settings, warm-up, and the losses of Q(s, a) and a temperature."""
 
 import math
 from dataclasses import dataclass
@@ -24,6 +24,11 @@ def q_metrics(q: Tensor, target: Tensor, one_step_target: Tensor) -> Metrics:
         "critic/target": target,
         "critic/error": target - q,
     }
+
+
+def temperature_loss(log_alpha: Tensor, log_prob: Tensor, target_entropy: Tensor | float) -> Tensor:
+    """log alpha (H - target): alpha falls while the entropy H is above its target. [member]"""
+    return (log_alpha * (-log_prob.detach() - target_entropy)).mean(-1)
 
 
 class OffPolicy(Trainer):

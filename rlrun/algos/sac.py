@@ -18,7 +18,7 @@ from torch import Tensor
 from rlrun.algos.batch import Replayed
 from rlrun.algos.estimators import replay_targets
 from rlrun.algos.feeds import Replay
-from rlrun.algos.off_policy import OffPolicy, q_loss, q_metrics
+from rlrun.algos.off_policy import OffPolicy, q_loss, q_metrics, temperature_loss
 from rlrun.algos.trainer import Appraisal, Fraction, Metrics, Scale
 from rlrun.models.actors import SquashedActor
 from rlrun.models.network import Weights
@@ -88,9 +88,9 @@ class SAC(OffPolicy):
         metrics |= self.descend(actor=batch.mean(alpha * log_prob - smaller_q))
 
         if settings.tune_temperature:
-            surplus = -log_prob.detach() - self.target_entropy
-            metrics["loss/temperature"] = batch.mean(self.log_alpha.weights * surplus)
-            self.alpha_optimizer.descend(metrics["loss/temperature"])
+            loss = temperature_loss(self.log_alpha.weights, log_prob, self.target_entropy)
+            self.alpha_optimizer.descend(loss)
+            metrics["loss/temperature"] = loss
         self.target_critic.follow(self.critic, settings.tau)
         return metrics | {
             "policy/entropy": -log_prob,

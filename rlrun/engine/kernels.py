@@ -26,7 +26,7 @@ from torch.utils._pytree import tree_leaves
 
 from rlrun.engine import program
 from rlrun.engine.program import Instruction, address
-from rlrun.engine.rewrites import library_instructions, merge_repeats
+from rlrun.engine.rewrites import library_instructions, simplify
 
 OPTIONS: dict[str, Any] = {
     "cpp.enable_floating_point_contract_flag": "fast",  # fused multiply-add
@@ -34,7 +34,7 @@ OPTIONS: dict[str, Any] = {
     "max_pointwise_cat_inputs": 0,  # write the parts of a cat in place
     "cpp.min_chunk_size": 2**16,  # a shorter loop is done before a second thread would wake
     "cpp.vec_isa_ok": True,  # skip a test compilation
-    "post_grad_custom_pre_pass": merge_repeats,
+    "post_grad_custom_pre_pass": simplify,
     "compile_threads": 1,
     "force_disable_caches": True,
 }

@@ -22,6 +22,11 @@ ACCUMULATORS = 8  # independent sums that it takes to keep a core's multiply-add
 MAX_MATRIX, MAX_MATRIX_FOR_FEW_ROWS, FEW_ROWS = 2**15, 2**17, 16
 # The columns of a larger matrix evict one another from the cache, so it is transposed first.
 MAX_READ_BY_COLUMNS = 2**13
+# From so many multiplications, twice the sums at once gain more than they cost to compile.
+MIN_HALVED = 2**21
+HAS_32_REGISTERS = torch.backends.cpu.get_cpu_capability() == "AVX512"
+EXPAND = torch.ops.aten.expand.default
+MIN_REPEATS = 64  # uses of a value in one operation, from which storing it pays
 # A minimax fit to tanh's relative error on [0, 8], highest power first.
 TANH_P = (1.14751479e-05, 0.00295581089, 0.129303577, 1.0)
 TANH_Q = (2.47324351e-07, 0.000239315375, 0.0238357984, 0.462636119, 1.0)
@@ -49,7 +54,10 @@ def bmm(a: Tensor, b: Tensor) -> Tensor:
     a, b = _stored(a.mT).mT if by_columns else _stored(a), _stored(b)
     # Inductor fuses the blocks' sums into one loop, which loads each row of b once for all.
     blocks = a.chunk(min(ACCUMULATORS, rows), 1)
-    return torch.cat([(block.unsqueeze(3) * b.unsqueeze(1)).sum(2) for block in blocks], 1)
+    halved = HAS_32_REGISTERS and rows * inner * columns >= MIN_HALVED and columns % 32 == 0
+    halves = b.chunk(1 + halved, 2)
+    sums = [[(x.unsqueeze(3) * y.unsqueeze(1)).sum(2) for y in halves] for x in blocks]
+    return torch.cat([torch.cat(row, 2) if halved else row[0] for row in sums], 1)
 
 
 def baddbmm(bias: Tensor, a: Tensor, b: Tensor, beta: float = 1, alpha: float = 1) -> Tensor:
@@ -81,6 +89,31 @@ def merge_repeats(graph: Graph) -> None:
             if same is not node:
                 node.replace_all_uses_with(same)
                 graph.erase_node(node)
+
+
+def store_broadcast(graph: Graph) -> None:
+    """Compute a value for each unit once, where Inductor would again for each sample."""
+    stored: dict[Node, Node] = {}
+    for node in [n for n in graph.nodes if _is_pointwise(n) or n.target == EXPAND]:
+        for small in filter(_is_pointwise, node.all_input_nodes):
+            value = small.meta["val"]
+            if MIN_REPEATS * value.numel() > node.meta["val"].numel():
+                continue
+            if small not in stored:
+                arguments = (small, make_contiguous_strides_for(value.shape))
+                with graph.inserting_after(small):
+                    stored[small] = graph.call_function(force_stride_order, arguments)
+                stored[small].meta["val"] = value
+            node.replace_input_with(small, stored[small])
+
+
+def _is_pointwise(node: Node) -> bool:
+    return torch.Tag.pointwise in getattr(node.target, "tags", ())
+
+
+def simplify(graph: Graph) -> None:
+    merge_repeats(graph)
+    store_broadcast(graph)
 
 
 def library_instructions(instruction: Instruction) -> list[Instruction]:

@@ -10,7 +10,6 @@ from rlrun.algos.trainer import Trainer
 from rlrun.analysis.pages import render
 from rlrun.explain import corridor, episode
 from rlrun.explain.actions import MAX_COMPONENTS
-from rlrun.models.network import Network
 from rlrun.policies.policy import Policy
 from rlrun.records.summary import Summary
 from rlrun.registry import trainer_class
@@ -24,7 +23,8 @@ BOOTSTRAPS = {
     "ddpg": "the target critic's Q of the target actor's action",
     "td3": "the smaller of the target critics' Q of the target actor's action, without noise",
     "sac": "the smaller of the target critics' Q of the next action, plus its entropy bonus",
-    "crossq": "the smaller of the critics' Q of the next action, plus its entropy bonus",
+    "crossq": "the target critics' Q of the next action, combined by algo.pessimism, plus its"
+    " entropy bonus",
 }
 
 
@@ -125,12 +125,6 @@ def episode_page(policy: Policy, which: str, seed: int, max_frames: int | None) 
         )
     if trace["hidden_components"]:
         notes.append(f"Only the action's first {MAX_COMPONENTS} components are shown.")
-    networks = [each for each in policy.learner.modules() if isinstance(each, Network)]
-    if "delta" in steps and any(network.layout.batch_norm for network in networks):
-        notes.append(
-            "The critics normalise by their running statistics here. In an update they use the"
-            " batch's, which gives somewhat other values."
-        )
     facts = [f"the {which} policy, from step {policy.step:,}", f"episode seed {seed}"]
     outline = f"{counted(len(steps['reward']), 'step')}, return {steps['total'][-1]:.2f}"
     title = f"{settings.algo.name} plays {policy.spec.id}"

@@ -86,13 +86,6 @@ class Normalization(Block):
     def draw(self, generator: Generator) -> list[Tensor]:
         return [torch.ones(self.size), torch.zeros(self.size)] if self.affine else []
 
-    def standardize(self, x: Tensor, context: Context) -> Tensor:
-        raise NotImplementedError
-
-    def __call__(self, params: list[Tensor], x: Tensor, context: Context) -> Tensor:
-        x = self.standardize(x, context)
-        return torch.addcmul(params[1].unsqueeze(1), x, params[0].unsqueeze(1)) if params else x
-
 
 @dataclass(frozen=True)
 class LayerNorm(Normalization):
@@ -100,9 +93,10 @@ class LayerNorm(Normalization):
 
     groups: int  # layers that lie side by side in the input, each normalised by itself
 
-    def standardize(self, x: Tensor, context: Context) -> Tensor:
+    def __call__(self, params: list[Tensor], x: Tensor, context: Context) -> Tensor:
         grouped = x.unflatten(-1, (self.groups, -1))
-        return layer_norm(grouped, (self.size // self.groups,), eps=EPS).flatten(-2)
+        x = layer_norm(grouped, (self.size // self.groups,), eps=EPS).flatten(-2)
+        return torch.addcmul(params[1].unsqueeze(1), x, params[0].unsqueeze(1)) if params else x
 
 
 class BatchRenorm(Normalization):
@@ -115,18 +109,24 @@ class BatchRenorm(Normalization):
     def first_statistics(self) -> Tensor:
         return torch.stack([torch.zeros(self.size), torch.ones(self.size)])
 
-    def standardize(self, x: Tensor, context: Context) -> Tensor:
+    def __call__(self, params: list[Tensor], x: Tensor, context: Context) -> Tensor:
         running = context.statistics
         assert running is not None
         if context.training:
-            mean = x.mean(1, keepdim=True)
-            variance = (x - mean).square().mean(1, keepdim=True)
-            running.lerp_(torch.cat([mean, variance], 1).detach(), MOMENTUM)
-            # The same values, which now seem to autograd to be made of normalised ones.
-            scale = (variance + EPS).rsqrt()
-            x = (x - mean) * (scale / scale.detach()) + mean.detach()
-        running_mean, running_variance = running.chunk(2, 1)
-        return (x - running_mean) * (running_variance + EPS).rsqrt()
+            batch_mean = x.mean(1, keepdim=True)
+            batch_variance = (x - batch_mean.detach()).square().mean(1, keepdim=True)
+            running.lerp_(torch.cat([batch_mean, batch_variance], 1).detach(), MOMENTUM)
+        mean, variance = running.chunk(2, 1)
+        scale = (variance + EPS).rsqrt()
+        shift = -mean * scale
+        if context.training:  # a factor of 1 and a term of 0, which bring in the batch's gradients
+            stretch = ((batch_variance.detach() + EPS) / (batch_variance + EPS)).sqrt()
+            shift = shift + (batch_mean.detach() - batch_mean * stretch) * scale
+            scale = scale * stretch
+        if params:
+            gain, bias = (param.unsqueeze(1) for param in params)
+            scale, shift = gain * scale, gain * shift + bias
+        return x * scale + shift
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ from itertools import accumulate, pairwise
 
 import psutil
 
-from rlrun.algos.crossq import CrossQ
 from rlrun.algos.feeds import AsyncRollouts, Episodes, Feed, Replay
 from rlrun.envs.interface import EnvSpec
 from rlrun.errors import Refusal
@@ -19,7 +18,6 @@ FLOAT_BYTES = 4
 COPIES_OF_WEIGHTS = 16  # up to three networks, each with a gradient, two moments and a target
 COPIES_FOR_TRACES = 6  # for each env: two networks' traces, their gradients, and a product of both
 COPIES_OF_ACTIVATIONS = {"none": 8, "layer": 16}  # a norm keeps its input and its output too
-COPIES_IN_CROSSQ = 32  # each sample brings its next pair along, through a batch normalisation
 GYMNASIUM_ENV_BYTES, NUMBA_ENV_BYTES = 20_000, 8_000
 # Python and torch in the command itself, and what a forked worker or env comes to own of them.
 COMMAND_BYTES, WORKER_BYTES, ENV_PROCESS_BYTES = 250 * 2**20, 100 * 2**20, 10 * 2**20
@@ -55,9 +53,7 @@ def experience_bytes(
     stored = transition_bytes(fields)
     network = settings.network
     units = max(sum(network.hidden), sum(network.critic_widths))
-    is_crossq = issubclass(trainer_class(settings.algo.name, settings.algo.target), CrossQ)
-    copies = COPIES_IN_CROSSQ if is_crossq else COPIES_OF_ACTIVATIONS[network.norm]
-    in_update = (2 * spec.obs_size + units * copies) * FLOAT_BYTES
+    in_update = (2 * spec.obs_size + units * COPIES_OF_ACTIVATIONS[network.norm]) * FLOAT_BYTES
     envs = settings.env.num_envs
     if isinstance(feed, Replay):
         filled = min(feed.buffer_size, settings.total_steps)

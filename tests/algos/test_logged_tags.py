@@ -122,8 +122,7 @@ def test_td_delta_is_the_signed_error_of_one_step(tmp_path, monkeypatch, algo, v
 
     monkeypatch.setattr(assembly, "routine_for", with_constant_critic)
     still = ("optimizer.lr=0", "network.hidden=[]", "algo.gamma=0.5", "total_steps=32")
-    n_steps = 1 if algo == "crossq" else 3  # it logs the error of the target that it learns from
-    still += (*where_used(algo, n_steps=n_steps, gae_lambda=1, temperature=1e-9, workers=1),)
+    still += (*where_used(algo, n_steps=3, gae_lambda=1, temperature=1e-9, workers=1),)
     trained(tmp_path, plan(*quick(algo, "Forever"), *still))
     curves = scalars(tmp_path / "0")
     for tag, expected in {"mean": 1 - value / 2, "abs": abs(1 - value / 2), "std": 0}.items():

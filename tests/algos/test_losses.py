@@ -285,3 +285,29 @@ def test_sac(overrides, target_entropy):
     surplus = 0 if target_entropy is None else entropy - target_entropy
     close(trainer.log_alpha.weights, log(0.2) - 0.1 * surplus)
     close(numbers_of(trainer.target_critic, "value", twin=1), [(1 + 3 * 1.5) / 4, -7 / 4, 0])
+
+
+@pytest.mark.parametrize("pessimism", [0, 0.5, 1])
+def test_crossq(pessimism):
+    def both(one, other):
+        return (one + other) / 2 - pessimism * abs(one - other) / 2
+
+    line = ("algo.temperature=0.2", f"algo.pessimism={pessimism}")
+    trainer = continuous_trainer("crossq", [[1, 2], [1, -4]], [[2, 2], [1.5, -1]], *line)
+    set_layer(trainer.actor, "mean", [0], [0.25])
+    set_layer(trainer.actor, "log_std", [0], [log(0.5)])
+    metrics = trainer.update(CONTROLLED, column(2, 0))
+
+    action, log_prob = squashed(2)
+    target = 1 + 0.5 * (both(4 + 2 * action, 3 - action) - 0.2 * log_prob)
+    close(metrics["td_delta"], [target - 2, 2 - 0])
+    close(metrics["loss/critic"], ((target - 2) ** 2 + 4) / 2 + ((target + 1) ** 2 + 16) / 2)
+    close(numbers_of(trainer.target_critic, "value", twin=1), [(1 + 3 * 1.5) / 4, -7 / 4, 0])
+    close(numbers_of(trainer.actor, "mean"), [0, 0.25])
+
+    metrics = trainer.delayed_update(CONTROLLED, column(1, -1))
+    (up, up_log_prob), (down, down_log_prob) = squashed(1), squashed(-1)
+    entropy = -(up_log_prob + down_log_prob) / 2
+    q = (both(1 + 2 * up, 1 - 4 * up) + both(2 + 2 * down, 2 - 4 * down)) / 2
+    close(metrics["loss/actor"], -0.2 * entropy - q)
+    close(trainer.log_alpha.weights, log(0.2) - 0.1 * (entropy + 1))

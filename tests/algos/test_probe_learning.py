@@ -76,8 +76,7 @@ def learns_best_action(tmp_path, seeds):
     def check(algo, probe, *overrides, continuous=None, updates=None):
         easy = continuous is None and algo not in REPLAYING
         updates = updates or (25 if easy else 80)
-        if algo == "crossq":  # its actor reads running statistics, which lag by 100 updates
-            updates += 100
+        updates *= 2 if algo == "crossq" else 1  # its actor learns at every second one
         line = [*quick(algo, probe, continuous), *fast(algo, updates)]
         if "network=tabular" not in overrides:
             line += ["network.activation=relu", "network.init=orthogonal"]

@@ -79,7 +79,6 @@ def test_deltas_are_those_that_training_logs(tmp_path, algo, length):
     file, trace = explain(tmp_path / "run", "--seed", 7)
     text = file.read_text("utf-8")
     assert ("As in training, V(s" in text) == (algo in REPLAYING)
-    assert ("running statistics" in text) == (algo == "crossq")
     expected = logged_deltas(*played(tmp_path / "run", 7), terminated=length == 8)
     assert trace["steps"]["delta"] == pytest.approx(expected[0].tolist(), abs=1e-4)
     assert trace["steps"]["reward"] == list(range(1, 9))

@@ -1,4 +1,4 @@
-"""Warm-up, epsilon and the three noises of deterministic actors."""
+"""Warm-up, epsilon, held noise and the three noises of deterministic actors."""
 
 import numpy as np
 import pytest
@@ -65,6 +65,25 @@ def test_ou_noise_in_a_run_builds_up_over_each_envs_episode():
             run.collector.step()
             variances.append(run.learner.trainer.action_noise.last.var().item() / 0.1**2)
     close(variances, [1, 1 + 0.8**2, 1 + 0.8**2 + 0.8**4, 1], 0.08)
+
+
+def test_each_part_of_held_noise_lasts_its_steps_and_is_new_in_each_episode():
+    trainer = linear_trainer("crossq", *ONE_ENV, "algo.noise_hold_steps=[1,2,4,4]")
+    sums = []
+    for noise, episode_steps in enumerate([0, 1, 2, 3, 4, 5, 0], 1):
+        trainer.clock.episode_steps.fill_(episode_steps)
+        sums.append(2 * trainer.held_noise(torch.full((1, 1, 4, 1), float(noise))).item())
+    close(sums, [4 * 1, 2 + 3 * 1, 3 + 3 + 2 * 1, 4 + 3 + 2 * 1, 4 * 5, 6 + 3 * 5, 4 * 7])
+
+
+def test_held_noise_in_a_run_is_standard_and_correlated_by_the_share_of_parts_kept():
+    line = ("algo.noise_hold_steps=[1,2,4,8]", "env.num_envs=2000", "env.max_episode_steps=5")
+    with started(plan(*quick("crossq", "Forever"), *line)) as run:
+        noises = []
+        for _ in range(6):
+            run.collector.step()
+            noises.append(run.learner.trainer.held_noise.held.sum(2).flatten() / 2)
+    close(torch.stack(noises).cov()[0], [1, 3 / 4, 2 / 4, 2 / 4, 1 / 4, 0], 0.08)
 
 
 @pytest.mark.parametrize(("noise", "factor"), [(1, 1.01), (5, 1 / 1.01)])

@@ -81,7 +81,7 @@ class Plain(nn.Module):
                 module = nn.Linear(layer.inputs, layer.outputs)
                 values = [values[0].view(layer.inputs, -1).T, values[1]]
             elif isinstance(layer, LayerNorm):
-                width = layer.width * layer.groups
+                width = layer.size
                 module = nn.GroupNorm(2, width) if layer.groups == 2 else nn.LayerNorm(width)
             else:
                 continue

@@ -36,7 +36,8 @@ NAMES = {
     "td3": (TARGETS, TWO, "action_noise.last"),
     "sac": ("actor critic target_critic log_alpha", f"{TWO} alpha_optimizer", ""),
     "crossq": (
-        "actor critic critic.statistics.norm0 log_alpha",
+        "actor critic critic.statistics.norm0 target_critic target_critic.statistics.norm0"
+        " log_alpha",
         f"{TWO} alpha_optimizer",
         "held_noise.held",
     ),

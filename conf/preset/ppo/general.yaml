@@ -1,6 +1,13 @@
 # @package _global_
 total_steps: 300_000
-algo: {batch_size: 256, entropy_weight: 0.01, bounded_mean: true}
+algo:
+  gamma: 0.995
+  gae_lambda: 0.9
+  rollout_steps: 256
+  batch_size: 256
+  entropy_weight: 0.002
+  initial_std: 0.35
+  bounded_mean: true
 env: {num_envs: 8, normalize_obs: true, normalize_reward: true}
 network: {init: orthogonal}
-optimizer: {lr: 1.0e-3, critic_lr_scale: 2, schedule: linear, max_grad_norm: 0.5}
+optimizer: {lr: 3.0e-4, critic_lr_scale: 3, schedule: linear, max_grad_norm: 0.5}
