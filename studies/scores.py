@@ -118,13 +118,14 @@ CLASSIC_CONTROL = [
     Row("ddpg", "pendulum", -170, 10_000, "-152 to -157 at 20k"),
     Row("td3", "pendulum", -170, 10_000, "-152 to -157 at 20k"),
     Row("sac", "pendulum", -170, 10_000, "-152 to -157 at 20k"),
+    Row("crossq", "pendulum", -170, 10_000),
     Row("stream_ac", "pendulum", -170, 300_000),
 ]
 BOX2D = [
     Row("ppo", "lunar_lander", 240, 500_000, "242 at 1M"),
     Row("a2c", "lunar_lander", 25, 200_000, "156 at 200k"),
     Row("dqn", "lunar_lander", 200, 200_000, "154 at 100k"),
-    Row("stream_ac", "lunar_lander", 200, 1_000_000),
+    Row("stream_ac", "lunar_lander", 200, 1_000_000, seeds=3),
     Row("td3", "lunar_lander_continuous", 220, 150_000, "207 at 300k"),
     Row("sac", "lunar_lander_continuous", 260, 250_000, "260 at 500k"),
     Row("crossq", "lunar_lander_continuous", 270, 100_000, seeds=3),
@@ -146,7 +147,7 @@ TUNED = CLASSIC_CONTROL + BOX2D + MUJOCO
 BF16 = [
     replace(row, bf16=True)
     for row in TUNED
-    if (row.env == "pendulum" and row.algo != "stream_ac")
+    if (row.env == "pendulum" and row.algo not in ("stream_ac", "crossq"))
     or row.name in ("ppo/lunar_lander", "dqn/lunar_lander")
 ]
 GENERAL = [
@@ -157,6 +158,12 @@ GENERAL = [
     GeneralRow("crossq", "MountainCarContinuous-v0", 90, 100_000, seeds=3),
     GeneralRow("crossq", "Reacher-v5", -4.5, 100_000, seeds=3),
     GeneralRow("crossq", "Swimmer-v5", 100, 100_000, seeds=3),
+    GeneralRow("crossq", "InvertedDoublePendulum-v5"),
+    GeneralRow("crossq", "Pusher-v5"),
+    GeneralRow("ppo", "Acrobot-v1"),
+    GeneralRow("ppo", "Blackjack-v1"),
+    GeneralRow("ppo", "InvertedDoublePendulum-v5"),
+    GeneralRow("stream_ac", "Acrobot-v1", steps=300_000),
     GeneralRow("a2c", "FrozenLake-v1"),
     GeneralRow("ppo", "FrozenLake-v1"),
     GeneralRow("dqn", "FrozenLake-v1"),

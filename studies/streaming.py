@@ -16,12 +16,12 @@ START = "experiment=td0_cartpole env=pendulum log.every_steps=1000 log.figures=f
 # Each keeps all those before it. With the last, the settings are those of stream_ac's preset.
 INGREDIENTS = {
     "lesson A's method": "",
-    "low rates that fall to 0": "optimizer.lr=3e-4 optimizer.critic_lr_scale=2"
+    "low rates that fall to 0": "optimizer.lr=2e-4 optimizer.critic_lr_scale=2"
     " optimizer.schedule=linear",
     "normalised observations and rewards": "env.normalize_obs=true env.normalize_reward=true",
     "eligibility traces": "algo=stream_ac algo.value_weight=0.5 algo.entropy_weight=0"
     " algo.variance=learned algo.initial_std=0.5",
-    "bounded steps": "optimizer=adamax optimizer.beta1=0 optimizer.beta2=0.9998",
+    "bounded steps": "optimizer=adamax optimizer.beta1=0 optimizer.beta2=0.99995",
     "two layers of 128": "network.hidden=[128,128] network.activation=leaky_relu",
     "layer normalisation": "network.norm=layer network.affine=false",
     "sparse first weights": "network.init=sparse",

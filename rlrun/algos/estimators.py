@@ -43,6 +43,18 @@ def episode_return(batch: Rollout, gamma: Tensor, next_value: Tensor | None) -> 
     return discounted_sum(batch, reward, gamma)
 
 
+def cut_to_one_step(batch: Replayed, cut: Tensor) -> Replayed:
+    """The same batch, in which the samples that are `cut` look only one step ahead."""
+    later = torch.arange(batch.rewards.shape[-1], device=cut.device) > 0
+    return replace(
+        batch,
+        rewards=torch.where(cut.unsqueeze(-1) & later, 0, batch.rewards),
+        span=torch.where(cut, 1, batch.span),
+        last_obs=torch.where(cut.unsqueeze(-1), batch.next_obs, batch.last_obs),
+        last_terminated=torch.where(cut, batch.terminated, batch.last_terminated),
+    )
+
+
 @torch.no_grad()
 def replay_targets(
     batch: Replayed, value_of: Callable[[Tensor], Tensor], gamma: Tensor, logged: int | None = None

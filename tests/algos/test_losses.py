@@ -18,6 +18,7 @@ from algo_support import (
 )
 from support import has, where_used
 
+from rlrun.algos.batch import Replayed
 from rlrun.algos.ppo import Samples
 
 # With V(s) = 2s, the targets are 4, 3 and 5, and the TD errors 2, -1 and 3.
@@ -296,6 +297,7 @@ def test_crossq(pessimism):
     trainer = continuous_trainer("crossq", [[1, 2], [1, -4]], [[2, 2], [1.5, -1]], *line)
     set_layer(trainer.actor, "mean", [0], [0.25])
     set_layer(trainer.actor, "log_std", [0], [log(0.5)])
+    trainer.target_range.copy_(row(-9, 9))
     metrics = trainer.update(CONTROLLED, column(2, 0))
 
     action, log_prob = squashed(2)
@@ -311,3 +313,33 @@ def test_crossq(pessimism):
     q = (both(1 + 2 * up, 1 - 4 * up) + both(2 + 2 * down, 2 - 4 * down)) / 2
     close(metrics["loss/actor"], -0.2 * entropy - q)
     close(trainer.log_alpha.weights, log(0.2) - 0.1 * (entropy + 1))
+
+
+@pytest.mark.parametrize(
+    ("q", "targets"), [(50, [1, 1.5, 1.75]), (-50, [1, 1, 1]), (1.2, [1, 1.5, 1.6])]
+)
+def test_crossq_bootstraps_from_no_value_beyond_its_earlier_targets(q, targets):
+    """A step that pays 1 is worth at most 1 / (1 - 0.5), whatever the target critics claim."""
+    line = ("algo.temperature=1e-9", "optimizer.lr=0")
+    trainer = continuous_trainer("crossq", [[q, 0], [q, 0]], [[q, 0], [q, 0]], *line)
+    batch = replayed((0, 0, 1, 1, None))
+    close([trainer.update(batch, column(0))["critic/target"].item() for _ in targets], targets)
+    close(trainer.target_range, [0, targets[-1]])
+
+
+@pytest.mark.parametrize("ends", [False, True])
+def test_crossq_looks_one_step_ahead_of_an_action_that_is_strange_to_its_policy(ends):
+    line = ("algo.temperature=1e-9", "algo.n_steps=2", "algo.max_drift=2")
+    trainer = continuous_trainer("crossq", [[1, 0], [1, 0]], [[1, 0], [1, 0]], *line)
+    set_layer(trainer.actor, "mean", [0], [0.25])
+    set_layer(trainer.actor, "log_std", [0], [log(0.5)])
+    trainer.target_range.copy_(row(-99, 99))
+    actions = [tanh(0.25 + 0.5 * deviations) for deviations in (1.9, -1.9, 2.1, -2.1, 99)]
+    first = replayed(*((0, action, 1, 2, None) for action in actions))
+    ones = torch.ones(1, 5)
+    later = {"rewards": torch.stack([ones, 6 * ones], -1), "span": 2 * ones}
+    later |= {"last_obs": 4 * first.next_obs, "last_terminated": ones.bool() & ends}
+    metrics = trainer.update(Replayed(**vars(first) | later), column(0, 0, 0, 0, 0))
+    one_step, two_steps = 1 + 0.5 * 2, 1 + 0.5 * 6 + 0.25 * 8 * (not ends)
+    close(metrics["critic/target"], [two_steps] * 2 + [one_step] * 3)
+    close(metrics["td_delta"], [one_step] * 5)

@@ -13,7 +13,7 @@ algo/a3c: name gamma workers gae_lambda rollout_steps entropy_weight value_weigh
   bounded_mean
 algo/actor_critic: name gamma entropy_weight value_weight variance initial_std bounded_mean
 algo/crossq: name gamma buffer_size batch_size warmup_steps rollout_steps gradient_steps n_steps
-  tau pessimism policy_delay temperature target_entropy noise_hold_steps
+  max_drift tau pessimism policy_delay temperature target_entropy noise_hold_steps
 algo/ddpg: name gamma buffer_size batch_size warmup_steps rollout_steps gradient_steps n_steps tau
   noise noise_std ou_theta perturb_every_updates
 algo/dqn: name gamma buffer_size batch_size warmup_steps rollout_steps gradient_steps n_steps double
