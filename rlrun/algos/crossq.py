@@ -33,11 +33,6 @@ LOGGED_SAMPLES = 8  # of a batch, get a one-step TD error beside their n-step ta
 SATURATED = 3.8  # beyond it, tanh is within 0.001 of its bound
 
 
-def combine(q: Tensor, pessimism: Tensor) -> Tensor:
-    """From the twins' mean at 0 to their minimum at 1: [2, member, sample] to [member, sample]."""
-    return torch.lerp(q.mean(0), torch.minimum(*q), pessimism)
-
-
 def drift(policy: Gaussian, action: Tensor) -> Tensor:
     """The root mean square of (atanh(a) - mean) / std: about 1 for the policy's own actions."""
     unsquashed, mean = (x.clamp(-SATURATED, SATURATED) for x in (action.atanh(), policy.mean))
@@ -49,7 +44,7 @@ class CrossQ(OffPolicy):
     class Settings(OffPolicy.Settings):
         max_drift: Scale
         tau: Fraction
-        pessimism: Fraction
+        pessimism: Fraction | None
         policy_delay: Count
         temperature: Scale
         target_entropy: Finite | None
@@ -68,6 +63,7 @@ class CrossQ(OffPolicy):
         self.critic.network.normalize_weights()
         self.target_critic = self.critic.frozen_copy()
         self.target_range = nn.Buffer(torch.zeros(parts.members, 2))  # the lowest and highest yet
+        self.can_terminate = nn.Buffer(torch.zeros(parts.members, 1))  # 1 once the env has
         self.log_alpha = Weights(settings.temperature.log())
         self.actor_optimizer = parts.optimizer(self.actor.network)
         self.critic_optimizer = parts.critic_optimizer(self.critic.network)
@@ -79,6 +75,7 @@ class CrossQ(OffPolicy):
         save_as(self, actor=self.actor, critic=self.critic, target_critic=self.target_critic)
         save_as(self, log_alpha=self.log_alpha, alpha_optimizer=self.alpha_optimizer)
         save_as(self, held_noise=self.held_noise, target_range=self.target_range)
+        save_as(self, can_terminate=self.can_terminate)
 
     def feed(self) -> Replay:
         shape, delay = (self.settings.batch_size, self.components), self.settings.policy_delay
@@ -91,10 +88,16 @@ class CrossQ(OffPolicy):
     def best_action(self, obs: Tensor) -> Tensor:
         return self.actor(obs).mean.tanh()
 
+    def combine(self, q: Tensor) -> Tensor:
+        """From the twins' mean to their minimum, by pessimism. `q` is [2, member, sample]."""
+        chosen = self.settings.pessimism
+        pessimism = self.can_terminate if chosen is None else chosen
+        return torch.lerp(q.mean(0), torch.minimum(*q), pessimism)
+
     def soft_value(self, obs: Tensor, noise: Tensor) -> Tensor:
         """V(s) = Q(s, a) - alpha log pi(a|s), from one sampled action."""
         action, log_prob = self.actor(obs).squashed_sample(noise[:, : obs.shape[1]])
-        q = combine(self.target_critic(obs, action), self.settings.pessimism)
+        q = self.combine(self.target_critic(obs, action))
         # A Q beyond all that the critics were taught is a guess, and would feed on itself.
         return q.clamp(*self.target_range.chunk(2, 1)) - self.log_alpha.weights.exp() * log_prob
 
@@ -105,6 +108,7 @@ class CrossQ(OffPolicy):
 
     def update(self, batch: Replayed, noise: Tensor) -> Metrics:
         settings = self.settings
+        self.can_terminate.clamp_(min=batch.terminated.float().amax(1, keepdim=True))
         if settings.n_steps > 1:  # what followed a strange action says little of today's policy
             strange = drift(self.actor(batch.obs), batch.action) > settings.max_drift
             batch = cut_to_one_step(batch, strange)
@@ -123,7 +127,7 @@ class CrossQ(OffPolicy):
     def delayed_update(self, batch: Replayed, noise: Tensor) -> Metrics:
         policy, alpha = self.actor(batch.obs), self.log_alpha.weights.detach().exp()
         action, log_prob = policy.squashed_sample(noise)
-        q = combine(self.critic(batch.obs, action), self.settings.pessimism)
+        q = self.combine(self.critic(batch.obs, action))
         metrics = self.descend(actor=batch.mean(alpha * log_prob - q))
         self.actor.network.normalize_weights()
 

@@ -118,6 +118,8 @@ def test_td_delta_is_the_signed_error_of_one_step(tmp_path, monkeypatch, algo, v
                 weight, bias = pieces(network, *network.layout.heads, twin=twin, of=flat)
                 weight.zero_()
                 bias.fill_(value)
+        if algo == "crossq":  # as if it had been taught that value
+            trainer.target_range.fill_(value)
         return routine_for(learner, spec)
 
     monkeypatch.setattr(assembly, "routine_for", with_constant_critic)

@@ -343,3 +343,14 @@ def test_crossq_looks_one_step_ahead_of_an_action_that_is_strange_to_its_policy(
     one_step, two_steps = 1 + 0.5 * 2, 1 + 0.5 * 6 + 0.25 * 8 * (not ends)
     close(metrics["critic/target"], [two_steps] * 2 + [one_step] * 3)
     close(metrics["td_delta"], [one_step] * 5)
+
+
+def test_crossq_turns_pessimistic_for_good_at_the_first_termination():
+    line = ("algo.temperature=1e-9", "algo.tau=0")
+    trainer = continuous_trainer("crossq", [[0, 0], [0, 0]], [[2, 0], [6, 0]], *line)
+    trainer.target_range.copy_(row(-9, 9))
+    targets = []
+    for end in (None, "truncated", "terminated", None):
+        batch = replayed((0, 0, 0, 1, None), (0, 0, 0, 1, end))
+        targets.append(trainer.update(batch, column(0, 0))["critic/target"][0, 0].item())
+    close(targets, [0.5 * 4, 0.5 * 4, 0.5 * 2, 0.5 * 2])

@@ -128,7 +128,7 @@ class TestEachAlgorithm:
 
         job = plans(algo, "compiled")[-1]
         others = {"reduction": "sum", "variance": "state", "noise": "gaussian", "target_entropy": 3}
-        others |= {"noise_hold_steps": "[1,3]"}
+        others |= {"noise_hold_steps": "[1,3]", "pessimism": 0.5}
         others |= {"noise": "ou"} if algo == "td3" else {}
         changes = [
             *("network.hidden=[16,13]", "network.init=orthogonal", "precision=bf16"),
@@ -138,7 +138,7 @@ class TestEachAlgorithm:
         with started(plans(algo, "eager")[-1]) as routine:
             idle = routine.learner.trainer.idle_settings()
         for name, value in job.settings.algo.fixed.items():
-            if f"algo.{name}" not in idle:
+            if f"algo.{name}" not in idle and name != "target_kl":  # that is in no graph
                 other = not value if isinstance(value, bool) else others.get(name) or value + 1
                 changes.append(f"algo.{name}={other}")
         base = keys()

@@ -12,7 +12,7 @@ import numpy as np
 import psutil
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from support import chunk_of, plan, quick
 from torch import nn
@@ -185,6 +185,7 @@ def test_the_least_recently_used_graphs_make_room(own_cache, tmp_path):
 
 @settings(derandomize=True, deadline=None, max_examples=60, database=None)
 @given(st.tuples(*[st.integers(1, 41)] * 3), st.booleans(), st.booleans())
+@example((1003, 24, 96), True, False)  # large enough to be transposed first, and cut in halves
 def test_rewritten_products_equal_torchs(sizes, flip_a, flip_b):
     rows, inner, columns = sizes
     generator = torch.Generator().manual_seed(0)

@@ -39,7 +39,7 @@ NAMES = {
         "actor critic critic.statistics.norm0 target_critic target_critic.statistics.norm0"
         " log_alpha",
         f"{TWO} alpha_optimizer",
-        "held_noise.held target_range",
+        "held_noise.held target_range can_terminate",
     ),
 }
 STATISTICS = {

@@ -37,7 +37,7 @@ def composer():
         ("x=range(0.1,0.45,0.1)", FloatDistribution(0.1, 0.4, step=0.1)),
         ("x=[32],[64,64],[32]", CategoricalDistribution(["[32]", "[64,64]"])),
         ("x=null,0.5", CategoricalDistribution(["null", "0.5"])),
-        ("optimizer=glob(adam*)", CategoricalDistribution(["adam", "adamw"])),
+        ("optimizer=glob(adam*)", CategoricalDistribution(["adam", "adamax", "adamw"])),
     ],
 )
 def test_hydras_grammar_gives_the_distribution(composer, line, distribution):

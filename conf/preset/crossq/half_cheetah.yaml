@@ -6,6 +6,7 @@ algo:
   buffer_size: 100_000
   warmup_steps: 10_000
   n_steps: 1
+  tau: 0.05
   pessimism: 0
   temperature: 0.02
   noise_hold_steps: [1]  # held noise can flip it, and it then learns to slide on its back

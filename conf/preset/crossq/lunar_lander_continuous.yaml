@@ -1,3 +1,3 @@
 # @package _global_
 defaults: [crossq/general, _self_]
-algo: {gamma: 0.99, target_entropy: -1, noise_hold_steps: [1]}
+algo: {pessimism: 1, target_entropy: 0}  # with less of either, it can settle for hovering

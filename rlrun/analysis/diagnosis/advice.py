@@ -10,7 +10,7 @@ from rlrun.records.summary import Summary
 
 # All rules but SGD divide the gradient's scale out, so much the same rates suit every env.
 USUAL_RATE, USUAL_SGD_RATE = 1e-3, 1e-2
-USUAL_TRACED_RATE = 3e-4  # with eligibility traces, where every single sample makes a step
+USUAL_TRACED_RATE = 2e-4  # with eligibility traces, where every single sample makes a step
 HIGH, HIGH_SGD, LOW = 10, 100, 0.1  # times the usual rate
 CRITIC_LEAD = 3  # the critic's usual rate, over the actor's
 SHORT = 0.5  # share of its preset's steps, up to which a run has not had the time to learn
