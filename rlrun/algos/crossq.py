@@ -11,6 +11,7 @@ Exploration noise lasts for several steps, and targets have several steps where 
 """
 
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import torch
 from gymnasium.spaces import Box
@@ -27,7 +28,7 @@ from rlrun.models.exploration import HeldNoise
 from rlrun.models.network import Weights
 from rlrun.models.parts import Parts
 from rlrun.models.state import save_as
-from rlrun.settings import Count, Finite
+from rlrun.settings import Count, Finite, Range
 
 LOGGED_SAMPLES = 8  # of a batch, get a one-step TD error beside their n-step target
 SATURATED = 3.8  # beyond it, tanh is within 0.001 of its bound
@@ -42,6 +43,7 @@ def drift(policy: Gaussian, action: Tensor) -> Tensor:
 class CrossQ(OffPolicy):
     @dataclass(frozen=True)
     class Settings(OffPolicy.Settings):
+        batch_size: Annotated[int, Range(2)]  # one sample has no variance to normalise by
         max_drift: Scale
         tau: Fraction
         pessimism: Fraction | None
@@ -70,7 +72,7 @@ class CrossQ(OffPolicy):
         self.alpha_optimizer = parts.optimizer(self.log_alpha)
         chosen = settings.target_entropy
         self.target_entropy = -self.components if chosen is None else chosen
-        self.held_noise = HeldNoise(parts, settings.noise_hold_steps)
+        self.held_noise = HeldNoise(parts, settings.noise_hold_steps or [1])
         self.noise_kind, self.noise_shape = "normal", self.held_noise.noise_shape
         save_as(self, actor=self.actor, critic=self.critic, target_critic=self.target_critic)
         save_as(self, log_alpha=self.log_alpha, alpha_optimizer=self.alpha_optimizer)

@@ -45,8 +45,8 @@ class PPO(PolicyGradient):
         epochs: Count
         batch_size: Count
         clip_range: Scale
-        target_kl: Scale | None
         standardize: bool
+        target_kl: Scale | None
 
     settings: Settings
 

@@ -103,6 +103,7 @@ class Pair(Branching):
         ("algo=reinforce env.id=probe_envs:Endless-v0", "env.max_episode_steps"),
         ("algo=mc_actor_critic env.id=probe_envs:Endless-v0", "env.max_episode_steps"),
         ("algo=stream_ac env.num_envs=17", "env.num_envs may be at most 16"),
+        ("algo=crossq algo.batch_size=1", "at least 2"),
         ("env=cartpole network=tabular", "needs Discrete observations"),
         ("env=corridor network=tabular network.hidden=[8]", "no hidden layers"),
         ("env=corridor network=tabular network.critic_hidden=[8]", "network.critic_hidden"),

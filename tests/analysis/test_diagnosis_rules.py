@@ -166,6 +166,13 @@ def test_q_is_held_against_what_the_rewards_can_add_up_to(found):
     assert "reached -13, where the rewards explain a size of at most 8.2" in runaway.evidence
 
 
+@pytest.mark.parametrize(("gamma", "ceiling"), [(0.99, 30), (0.999, 40)])
+def test_normalised_values_may_grow_with_the_episodes_that_the_horizon_spans(found, gamma, ceiling):
+    dqn = ("algo=dqn", f"algo.gamma={gamma}", "env.normalize_reward=true")  # episodes of 100
+    assert found(LEARNS, {"critic/q_mean": 1.45 * ceiling}, dqn) == []
+    assert names(found(LEARNS, {"critic/q_mean": 1.55 * ceiling}, dqn)) == ["runaway Q values"]
+
+
 def test_an_entropy_bonus_raises_the_ceiling_of_q(found):
     sac, q = ("algo=sac", *PENDULUM, "algo.gamma=0.9"), {"critic/q_mean": 50.0}
     bonus = {"exploration/temperature": 1.0, "policy/entropy": 2.0}  # 20 more than the 20.5

@@ -68,7 +68,8 @@ def test_three_steps_that_pay_one_are_logged_as_three(tmp_path, algo, num_envs):
 
 @pytest.mark.parametrize("algo", TRAINERS)
 def test_an_update_on_one_sample_is_finite(algo):
-    single = where_used(algo, rollout_steps=1, batch_size=1, warmup_steps=0, standardize=True)
+    least = 2 if algo == "crossq" else 1  # its batch is then one transition, twice
+    single = where_used(algo, rollout_steps=1, batch_size=least, warmup_steps=0, standardize=True)
     normalized = ("env.normalize_obs=true", "env.normalize_reward=true", "env.num_envs=1")
     with started(plan(*alone(algo, "ValueIsObs"), *single, *normalized)) as routine:
         before = state(routine.learner)

@@ -76,6 +76,11 @@ def test_each_part_of_held_noise_lasts_its_steps_and_is_new_in_each_episode():
     close(sums, [4 * 1, 2 + 3 * 1, 3 + 3 + 2 * 1, 4 + 3 + 2 * 1, 4 * 5, 6 + 3 * 5, 4 * 7])
 
 
+def test_no_holds_give_fresh_noise():
+    trainer = linear_trainer("crossq", *ONE_ENV, "algo.noise_hold_steps=[]")
+    close(trainer.held_noise(torch.full((1, 1, *trainer.noise_shape), 3.0)), 3)
+
+
 def test_held_noise_in_a_run_is_standard_and_correlated_by_the_share_of_parts_kept():
     line = ("algo.noise_hold_steps=[1,2,4,8]", "env.num_envs=2000", "env.max_episode_steps=5")
     with started(plan(*quick("crossq", "Forever"), *line)) as run:

@@ -24,6 +24,7 @@ ONE_SIDED, POOR_FIT = 0.5, 0.7  # |mean delta| / mean |delta|, and explained var
 NARROWED, VANISHED, GROWN, EXPLODED = 5, 100, 100, 1e4  # factors, mild and extreme
 Q_EXCESS = 1.5
 NORMALIZED_Q = 30.0  # in deviations of the discounted return, which that scaling makes 1
+Q_PER_EPISODE = 4.0  # an even reward's sum grows to sqrt(12) of its deviations
 
 
 def diagnose(folder: Path, summary: Summary, config: Mapping[str, Any]) -> list[Diagnosis]:
@@ -166,5 +167,8 @@ class Rules(Progress):
         if {"exploration/temperature", "policy/entropy"} <= {*self.series}:
             temperature = self.series["exploration/temperature"].means.max()
             bonus = temperature * abs(self.series["policy/entropy"].means).max() * horizon
-        earned = NORMALIZED_Q if env["normalize_reward"] else self.records.largest_reward * horizon
+        earned = self.records.largest_reward * horizon
+        if env["normalize_reward"]:  # by returns that end at a time limit, where Q goes on
+            episodes = horizon / (self.records.longest_episode or horizon)
+            earned = max(NORMALIZED_Q, Q_PER_EPISODE * episodes)
         return earned and earned * env["reward_scale"] + bonus
