@@ -24,10 +24,12 @@ def test_the_preset_reaches_its_target(row):
 @for_each(scores.TUNED + scores.GENERAL)
 def test_the_row_was_measured_at_the_length_of_its_preset(row):
     preset = row.env if row in scores.TUNED else "general"
-    text = (ROOT / "conf" / "preset" / row.algo / f"{preset}.yaml").read_text(encoding="utf-8")
+    values = {}
+    for file in (ROOT / "conf/preset" / row.algo / f"{name}.yaml" for name in ("general", preset)):
+        values |= yaml.safe_load(file.read_bytes()) if file.exists() else {}
     result = scores.read_results()[row.name]
     typed = row.steps if row in scores.GENERAL else None
-    assert result.steps == (typed or yaml.safe_load(text)["total_steps"])
+    assert result.steps == (typed or values["total_steps"])
     assert len(result.returns) == row.seeds
 
 

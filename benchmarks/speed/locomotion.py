@@ -61,8 +61,8 @@ class Task:
 
 
 TASKS = [
-    Task("half_cheetah", "HalfCheetah-v5", 8500, 900),
-    Task("walker2d", "Walker2d-v5", 3500, 700),
+    Task("half_cheetah", "HalfCheetah-v5", 8500, 2400),
+    Task("walker2d", "Walker2d-v5", 3500, 1200),
     Task("hopper", "Hopper-v5", 2500, 540),
 ]
 ROWS = [row for task in TASKS for row in task.rows()]
