@@ -125,7 +125,7 @@ BOX2D = [
     Row("ppo", "lunar_lander", 240, 500_000, "242 at 1M"),
     Row("a2c", "lunar_lander", 25, 200_000, "156 at 200k"),
     Row("dqn", "lunar_lander", 200, 200_000, "154 at 100k"),
-    Row("stream_ac", "lunar_lander", 200, 1_000_000, seeds=3),
+    Row("stream_ac", "lunar_lander", 200, 1_000_000),
     Row("td3", "lunar_lander_continuous", 220, 150_000, "207 at 300k"),
     Row("sac", "lunar_lander_continuous", 260, 250_000, "260 at 500k"),
     Row("crossq", "lunar_lander_continuous", 270, 100_000, seeds=3),
