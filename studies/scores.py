@@ -154,7 +154,7 @@ GENERAL = [
     GeneralRow("ppo", "FrozenLake8x8-v1", 0.8, 300_000, seeds=5),
     GeneralRow("ppo", "LunarLanderContinuous-v3", 200, 500_000, seeds=5),
     GeneralRow("ppo", "BipedalWalker-v3", 280, 1_000_000, seeds=3),
-    GeneralRow("ppo", "Ant-v5", 2500, 1_000_000),
+    GeneralRow("ppo", "Ant-v5", 2500, 1_000_000, seeds=3),
     GeneralRow("crossq", "MountainCarContinuous-v0", 90, 100_000, seeds=3),
     GeneralRow("crossq", "Reacher-v5", -4.5, 100_000, seeds=3),
     GeneralRow("crossq", "Swimmer-v5", 100, 100_000, seeds=3),
