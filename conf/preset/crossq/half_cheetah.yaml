@@ -9,7 +9,7 @@ algo:
   tau: 0.05
   pessimism: 0
   temperature: 0.02
-  noise_hold_steps: [1]  # held noise can flip it, and it then learns to slide on its back
+  noise_hold_steps: [1]
 env: {num_envs: 4}
 optimizer: {lr: 7.0e-4, critic_lr_scale: 2}
 eval: {every_steps: 500_000}
